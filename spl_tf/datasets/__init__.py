@@ -1,0 +1,6 @@
+"""Datasets: TFDS builders, packed clips and the windows cut from them."""
+
+from spl_tf.datasets.dataset import Dataset
+from spl_tf.datasets.windows import Augment, Windows
+
+__all__ = ["Augment", "Dataset", "Windows"]

@@ -1,0 +1,131 @@
+"""A prepared dataset: its spec, its splits and their windows."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from spl_tf import files
+from spl_tf.datasets import store
+from spl_tf.datasets.windows import Augment, Batch, Sampler, Windows, fixed_windows
+from spl_tf.errors import SplError, choose
+from spl_tf.specs import Spec
+
+
+class Dataset:
+    """Clips in three splits, read from a packed folder as they are needed. `load_dataset` makes one.
+
+    A split is "train", "validation", "test", several joined by "+", or "all". A batch is `(seed, future)`. Both are
+    dicts with "rotations" `(batch, frames, joints, 3)` and "root_positions" `(batch, frames, 3)`; where the data has
+    action labels, the seed also has "action" `(batch,)`.
+    """
+
+    def __init__(self, folder: files.PathLike) -> None:
+        self.folder = folder
+        self.description, self._entries, self.frames = store.unpack(folder)
+        self.name = self.description.name
+        self.spec = self.description.spec
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{len(self.clips(split))} {split}" for split in store.SPLITS)
+        return f"Dataset({self.name!r}: {counts} clips)"
+
+    def clips(self, split: str) -> list[store.Entry]:
+        """The clips of a split, sorted by name."""
+        known = {**{name: (name,) for name in store.SPLITS}, "all": store.SPLITS}
+        wanted = {name for part in split.split("+") for name in choose(known, part, "split")}
+        return [entry for entry in self._entries if entry.split in wanted]
+
+    def stride(self, spec: Spec) -> float:
+        """Stored rows for each frame of `spec`. Raises if the spec is for another skeleton."""
+        ours, theirs = self.spec.skeleton, spec.skeleton
+        if (ours.names, ours.parents) != (theirs.names, theirs.parents) or ours.turned_bones(theirs, spec.root):
+            raise SplError(
+                f"The model or spec is for {theirs}, but the {self.name} data has another: {ours}. "
+                "Joint names, parents and rest directions must agree."
+            )
+        return self.description.stored_fps / spec.fps
+
+    def sampler(
+        self,
+        split: str = "train",
+        batch_size: int = 64,
+        spec: Spec | None = None,
+        augment: Augment | bool = False,
+        seed: int = 0,
+    ) -> Sampler:
+        """A function from a step to a random batch of NumPy arrays. `augment=True` mirrors half of the windows."""
+        spec = spec or self.spec
+        return Sampler(
+            self.frames,
+            self.clips(split),
+            spec,
+            self.stride(spec),
+            split=split,
+            batch_size=_positive(batch_size, "batch_size"),
+            seed=seed,
+            augment=augment if isinstance(augment, Augment) else Augment(mirror=augment),
+            mirror=self.description.mirror,
+        )
+
+    def fixed(self, split: str, spec: Spec | None = None, hop: int | None = None, piece: int | None = None) -> Windows:
+        """A window every `hop` frames (by default a seed's length), wherever `piece` frames (a window's) fit."""
+        spec = spec or self.spec
+        clips = self.clips(split)
+        hop = spec.seed_frames if hop is None else _positive(hop, "hop")
+        piece = piece or spec.seed_frames + spec.horizon
+        return fixed_windows(self.frames, clips, spec, [self.stride(spec)] * len(clips), hop, piece, split)
+
+    def arrays(self, split: str, spec: Spec | None = None, hop: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The rotations of a split's fixed windows, as NumPy `(seeds, futures)`."""
+        seed, future = self.fixed(split, spec, hop).cut()
+        return seed["rotations"], future["rotations"]
+
+    def windows(
+        self, split: str, batch_size: int = 64, spec: Spec | None = None, augment: Augment | bool = False, seed: int = 0
+    ) -> Any:
+        """A finite `tf.data.Dataset` of batches, about one pass over the split's frames.
+
+        A split that names "train" gives random windows, and each pass over it goes on to the next steps. Any other
+        gives the same fixed windows every time, and is never augmented.
+        """
+        if "train" in split.split("+"):
+            sampler = self.sampler(split, batch_size, spec, augment, seed)
+            count, passes = sampler.steps_per_pass, itertools.count()
+            return as_tf_data(sampler, count, first=lambda: next(passes) * count, batch_size=batch_size)
+        fixed = self.fixed(split, spec)
+        count = -(-len(fixed) // _positive(batch_size, "batch_size"))
+        return as_tf_data(lambda step: fixed[step * batch_size : (step + 1) * batch_size].cut(), count)
+
+
+def as_tf_data(
+    batch_at: Callable[[int], Batch], count: int, first: Callable[[], int] = int, batch_size: int | None = None
+) -> Any:
+    """`count` batches as a `tf.data.Dataset`. Each pass starts at step `first()`.
+
+    Without a `batch_size` the batch axis is left open, so that a smaller last batch causes no new trace.
+    """
+    import tensorflow as tf
+
+    example = batch_at(0)
+    arrays = tf.nest.flatten(example)
+
+    def steps(_: Any) -> Iterable[Any]:
+        start = tf.reshape(tf.numpy_function(lambda: np.int64(first()), [], tf.int64), ())
+        return tf.data.Dataset.range(start, start + count)
+
+    def read(step: Any) -> Any:
+        flat = tf.numpy_function(lambda at: tf.nest.flatten(batch_at(int(at))), [step], [a.dtype for a in arrays])
+        shaped = [tf.ensure_shape(tensor, (batch_size, *array.shape[1:])) for tensor, array in zip(flat, arrays)]
+        return tf.nest.pack_sequence_as(example, shaped)
+
+    plain = tf.autograph.experimental.do_not_convert
+    batches = tf.data.Dataset.range(1).flat_map(plain(steps)).map(plain(read))
+    return batches.apply(tf.data.experimental.assert_cardinality(count)).prefetch(2)
+
+
+def _positive(value: int, name: str) -> int:
+    if value < 1:
+        raise SplError(f"`{name}` must be at least 1, but is {value}.")
+    return value

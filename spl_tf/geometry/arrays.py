@@ -1,0 +1,75 @@
+"""The few array operations that let one formula serve both NumPy and `keras.ops`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from spl_tf.errors import SplError
+
+Tensor = Any  # A NumPy array, or a tensor of the Keras back end.
+
+
+def namespace(*arrays: Tensor) -> Any:
+    """Returns `numpy` if all arguments are NumPy's, and `keras.ops` otherwise."""
+    if all(isinstance(array, np.ndarray | np.generic) for array in arrays):
+        return np
+    from keras import ops
+
+    return ops
+
+
+def check_trailing_shape(array: Tensor, shape: tuple[int, ...], name: str) -> None:
+    """Raises unless the last axes of `array` are `shape`."""
+    if tuple(array.shape)[-len(shape) :] != shape:
+        raise SplError(f"`{name}` must have shape (..., {', '.join(map(str, shape))}), but has {tuple(array.shape)}.")
+
+
+def components(array: Tensor, size: int, name: str) -> list[Tensor]:
+    """Splits `(..., size)` into `size` arrays `(...)`."""
+    check_trailing_shape(array, (size,), name)
+    xp = namespace(array)
+    return list(np.moveaxis(array, -1, 0)) if xp is np else xp.unstack(array, num=size, axis=-1)
+
+
+def entries(matrix: Tensor, name: str) -> list[Tensor]:
+    """Splits `(..., 3, 3)` into its nine entries, row by row."""
+    check_trailing_shape(matrix, (3, 3), name)
+    return [
+        entry
+        for row in components(namespace(matrix).swapaxes(matrix, -1, -2), 3, name)
+        for entry in components(row, 3, name)
+    ]
+
+
+def vector(parts: Sequence[Tensor]) -> Tensor:
+    """Joins arrays `(...)` along a new last axis."""
+    xp = namespace(*parts)
+    # In NumPy each component stays contiguous, which makes the next formula several times faster.
+    return np.moveaxis(np.stack(parts), 0, -1) if xp is np else xp.stack(list(parts), axis=-1)
+
+
+def matrix(parts: Sequence[Tensor]) -> Tensor:
+    """Joins nine arrays `(...)`, row by row, into `(..., 3, 3)`."""
+    flat = vector(parts)
+    xp = namespace(flat)
+    return xp.reshape(flat, (*xp.shape(flat)[:-1], 3, 3))
+
+
+def safe_sqrt(x: Tensor) -> Tensor:
+    """Square root of non-negative `x`, with gradient zero rather than infinite at zero."""
+    xp = namespace(x)
+    if xp is np:
+        return np.sqrt(x)
+    is_zero = xp.equal(x, 0)  # Mask the input too: the unused branch still gets a gradient.
+    return xp.where(is_zero, x * 0, xp.sqrt(xp.where(is_zero, xp.ones_like(x), x)))
+
+
+def norm(x: Tensor, keepdims: bool = False) -> Tensor:
+    """Euclidean norm over the last axis, with a finite gradient at zero."""
+    return safe_sqrt(namespace(x).sum(x * x, axis=-1, keepdims=keepdims))
+
+
+def normalize(x: Tensor) -> Tensor:
+    """Scales the last axis to unit length; zero stays zero."""
+    return x / namespace(x).maximum(norm(x, keepdims=True), 1e-12)

@@ -1,0 +1,35 @@
+"""Continuous representations of rotations over time. Arrays are `(..., frames, joints, size)`."""
+
+import math
+
+from spl_tf.geometry.arrays import Tensor, namespace, normalize
+from spl_tf.geometry.rotations import canonical_rotvec
+
+
+def _flipped(series: Tensor, jumps: Tensor, anchor: int) -> Tensor:
+    """Whether an odd number of `jumps` (one flag for each pair of frames) lies between a frame and frame `anchor`."""
+    xp = namespace(series)
+    zero = xp.zeros_like(series[..., :1, :, :1])
+    count = xp.cumsum(xp.concatenate([zero, xp.where(jumps, zero + 1, zero)], axis=-3), axis=-3)
+    half = (count - xp.expand_dims(count[..., anchor, :, :], -3)) * 0.5
+    return half > xp.floor(half)
+
+
+def continuous_quat(quat: Tensor, anchor: int = -1) -> Tensor:
+    """Chooses signs so that neighbouring frames are close and w is not negative at frame `anchor`."""
+    xp = namespace(quat)
+    quat = xp.where(quat[..., 3:] < 0, -quat, quat)
+    jumps = xp.sum(quat[..., 1:, :, :] * quat[..., :-1, :, :], axis=-1, keepdims=True) < 0
+    return xp.where(_flipped(quat, jumps, anchor), -quat, quat)
+
+
+def unwrap_rotvec(rotvec: Tensor, anchor: int = -1) -> Tensor:
+    """Makes rotation vectors continuous where they cross pi, outward from frame `anchor`, whose angle is at most pi.
+
+    The result is the same for all equivalent inputs. Angles stay under 2 pi, where a spinning joint jumps.
+    """
+    xp = namespace(rotvec)
+    rotvec = canonical_rotvec(rotvec)
+    step = rotvec[..., 1:, :, :] - rotvec[..., :-1, :, :]
+    jumps = xp.sum(step * step, axis=-1, keepdims=True) > (1.25 * math.pi) ** 2
+    return xp.where(_flipped(rotvec, jumps, anchor), rotvec - math.tau * normalize(rotvec), rotvec)

@@ -1,0 +1,86 @@
+"""A skeleton, and its left-right symmetry, as values."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from spl_tf.errors import SplError
+from spl_tf.geometry import tree
+
+
+@dataclasses.dataclass(frozen=True)
+class Skeleton:
+    """A tree of joints. Any sequences or arrays may be given; they are kept as tuples.
+
+    Attributes:
+        names: One for each joint; they may repeat.
+        parents: Each joint's parent, -1 for a root.
+        offsets: `(joints, 3)`, each joint's place in its parent's frame.
+        unit: "m", or "" where the source does not say.
+    """
+
+    names: tuple[str, ...]
+    parents: tuple[int, ...]
+    offsets: Any
+    unit: str = "m"
+
+    def __post_init__(self) -> None:
+        tree.ancestors(self.parents)
+        offsets = np.asarray(self.offsets, np.float64)
+        joints = len(self.parents)
+        if len(self.names) != joints or offsets.shape != (joints, 3):
+            raise SplError(
+                f"A skeleton with {joints} parents needs {joints} names and offsets of shape ({joints}, 3), "
+                f"but got {len(self.names)} names and shape {offsets.shape}."
+            )
+        if not np.isfinite(offsets).all():
+            raise SplError("A skeleton's `offsets` must be finite.")
+        object.__setattr__(self, "names", tuple(map(str, self.names)))
+        object.__setattr__(self, "parents", tuple(map(int, self.parents)))
+        object.__setattr__(self, "offsets", tuple(map(tuple, offsets.tolist())))
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    def __repr__(self) -> str:
+        return f"Skeleton({len(self)} joints from {self.names[0]!r})"
+
+    def turned_bones(self, other: "Skeleton", root: int = 0) -> list[int]:
+        """Joints below `root` whose rest direction is over 45 degrees from that in `other`, which has the same tree.
+
+        Performers on one rig differ in length and a little in direction; rigs with other axes differ by far more.
+        Bones under a quarter of the longest are passed over: their direction varies by performer.
+        """
+        below = [joint for joint, chain in enumerate(tree.ancestors(self.parents)) if root in chain]
+        if not below:
+            return []
+        bones = np.array([self.offsets, other.offsets])[:, below]
+        lengths = np.linalg.norm(bones, axis=-1)
+        long = (lengths > 0.25 * lengths.max(axis=1, keepdims=True)).all(axis=0)
+        turned = (bones[0] * bones[1]).sum(axis=-1) < np.cos(np.pi / 4) * lengths.prod(axis=0)
+        return [joint for joint, differs in zip(below, long & turned) if differs]
+
+
+@dataclasses.dataclass(frozen=True)
+class Mirror:
+    """A reflection that maps a rig's motion to its other side.
+
+    Attributes:
+        partners: For each joint, the one that it swaps with (itself on the middle line).
+        axis: The normal of the mirror plane: 0, 1 or 2.
+    """
+
+    partners: tuple[int, ...]
+    axis: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "partners", tuple(map(int, self.partners)))
+
+    def points(self, points: np.ndarray) -> np.ndarray:
+        """Reflects positions `(..., 3)`."""
+        return points * np.where(np.arange(3) == self.axis, -1, 1).astype(points.dtype)
+
+    def rotations(self, rotvec: np.ndarray) -> np.ndarray:
+        """Reflects poses `(..., joints, 3)`."""
+        return -self.points(np.take(rotvec, self.partners, axis=-2))

@@ -1,0 +1,8 @@
+"""Sizes past which input is refused. All are far above real use."""
+
+MAX_JOINTS = 1024
+MAX_DEPTH = 256  # Joints in one chain from the root.
+MAX_FILE_BYTES = 512 * 2**20  # A file on disk, and any array in it once inflated.
+MAX_FRAMES = 2_000_000  # In one clip, also after resampling.
+MAX_FPS = 10_000.0
+MAX_HORIZON = 10_000  # Frames in one forecast, and in one seed.
