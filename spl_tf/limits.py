@@ -6,3 +6,6 @@ MAX_FILE_BYTES = 512 * 2**20  # A file on disk, and any array in it once inflate
 MAX_FRAMES = 2_000_000  # In one clip, also after resampling.
 MAX_FPS = 10_000.0
 MAX_HORIZON = 10_000  # Frames in one forecast, and in one seed.
+MAX_JOINT_FRAMES = MAX_FILE_BYTES // 24  # Frames times joints in one clip: its rotations fit in MAX_FILE_BYTES.
+MAX_LINE_CHARS = 2**20
+MAX_MAGNITUDE = 1e12  # Of an angle or a position.

@@ -1,0 +1,58 @@
+"""Values between frames. Time is the first axis, and `frames` holds fractional indices into it."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from spl_tf import geometry
+
+# Rates in files are rounded: 0.008333 s a frame is 120.005 Hz. NTSC's 59.94 Hz, twice as far from 60, is its own rate.
+RATE_TOLERANCE = 5e-4
+
+
+def frame_step(source_fps: float, target_fps: float) -> float:
+    """Source frames for each target frame, snapped to n or 1/n where it is that but for rounding."""
+    ratio = max(source_fps / target_fps, target_fps / source_fps)
+    if math.isclose(ratio, np.rint(ratio), rel_tol=RATE_TOLERANCE):
+        ratio = round(ratio)
+    return float(ratio) if source_fps >= target_fps else 1 / ratio
+
+
+def _neighbours(values: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values before and after each of `frames`, and the later one's weight. The ends are held."""
+    frames = np.clip(np.round(frames, 6), 0, len(values) - 1)
+    before = np.floor(frames)
+    weight = (frames - before).reshape(-1, *[1] * (values.ndim - 1))
+    return values[before.astype(int)], values[np.ceil(frames).astype(int)], weight
+
+
+def lerp(values: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Interpolates `(time, ...)` along straight lines."""
+    before, after, weight = _neighbours(values, frames)
+    return before + weight * (after - before)
+
+
+@functools.cache
+def _quat_slerp() -> Callable[..., np.ndarray]:
+    """TensorFlow Graphics' slerp, traced once. Whole rate ratios never need it, and so never wait for TensorFlow."""
+    import tensorflow as tf
+    from tensorflow_graphics.math.interpolation import slerp as graphics
+
+    def on_cpu(start: tf.Tensor, end: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+        with tf.device("CPU"):
+            return graphics.interpolate(start, end, weight)
+
+    signature = [tf.TensorSpec((None, None, size), tf.float64) for size in (4, 4, 1)]
+    return tf.function(on_cpu, input_signature=signature, autograph=False)
+
+
+def slerp(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Interpolates rotation vectors `(time, joints, 3)` along the shortest arcs. Whole frames are kept exactly."""
+    result, after, weight = _neighbours(rotations, frames)
+    between = np.flatnonzero(weight)
+    if between.size:
+        start, end = geometry.rotvec_to_quat(np.stack([result[between], after[between]], dtype=np.float64))
+        result[between] = geometry.quat_to_rotvec(np.asarray(_quat_slerp()(start, end, weight[between])))
+    return result
