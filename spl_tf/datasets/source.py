@@ -1,0 +1,164 @@
+"""What every dataset has in common before it is prepared: its files, its options and a plan for its clips."""
+
+import abc
+import dataclasses
+import functools
+import hashlib
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from spl_tf.datasets.store import Clip, Description
+from spl_tf.errors import SplError
+from spl_tf.io.motion import Motion, check_size
+
+T = TypeVar("T")
+VERSION = "1.0.0"  # Raise it when the same files would give other clips.
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """Clips of one split that are made together, such as those of one file.
+
+    Attributes:
+        split: Where they go.
+        frames: About how many frames they have in all.
+        make: Reads or generates them.
+    """
+
+    split: str
+    frames: int
+    make: Callable[[], Iterable[Clip]]
+
+
+Plan = tuple[Description, list[Part]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Source(abc.ABC):
+    """Where a dataset comes from. A subclass's fields are its options."""
+
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    homepage: ClassVar[str | None] = None
+    joints: ClassVar[int | None] = None
+
+    @classmethod
+    def create(cls, **options: Any) -> Self:
+        """Checks the names of `options`, of which None means "not given"."""
+        given = {name: value for name, value in options.items() if value is not None}
+        known = [field.name for field in dataclasses.fields(cls)]
+        if unknown := sorted(set(given) - set(known)):
+            takes = ", ".join(known) or "no options"
+            raise SplError(f"The {cls.name} dataset does not take {', '.join(unknown)}. It takes {takes}.")
+        if "source" in known and not given.get("source"):
+            raise SplError(f"The {cls.name} dataset needs `source`, the folder that holds its files.")
+        folders = {name: _folder(given[name], name) for name in ("source", "split_dir") if name in given}
+        return cls(**{**given, **folders})
+
+    @abc.abstractmethod
+    def plan(self) -> Plan:
+        """Checks every file and makes every decision, holding one file in memory at a time."""
+
+    def state(self) -> object:
+        """A value whose `repr` changes whenever an input does."""
+        return None
+
+    @functools.cached_property
+    def config(self) -> str:
+        """The name of its TFDS config: a hash of the options, "_", and a hash of the inputs' state."""
+        return f"{digest(self)[:10]}_{digest((VERSION, self.state()))[:10]}"
+
+
+@dataclasses.dataclass(frozen=True)
+class FileSource(Source):
+    """A dataset that is read from the files below a folder."""
+
+    suffixes: ClassVar[tuple[str, ...]]
+    source: Path
+
+    @functools.cached_property
+    def paths(self) -> dict[str, Path]:
+        """The files with one of `suffixes`, by their sorted names relative to `source`."""
+        found = {path.relative_to(self.source).as_posix(): path for path in _walk(self.source, self.suffixes)}
+        if not found:
+            raise SplError(f"Found no {' or '.join(self.suffixes)} files below {self.source}; expected {self.summary}")
+        return dict(sorted(found.items()))
+
+    def state(self) -> object:
+        # The change time catches an edit that keeps the size and restores the modification time.
+        stats = {name: path.stat() if path.exists() else path.lstat() for name, path in self.paths.items()}
+        return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()]
+
+    def survey(self, names: Iterable[str], look: Callable[[Path], T]) -> tuple[dict[str, T], dict[str, Exception]]:
+        """Calls `look` on each file. Returns what it gave, and the error of each file that it could not read."""
+        seen: dict[str, T] = {}
+        errors: dict[str, Exception] = {}
+        for name in progress(list(names), "Checking files"):
+            try:
+                seen[name] = look(self.paths[name])
+            except (SplError, OSError) as error:
+                errors[name] = error.with_traceback(None)  # Its frames would keep the file's arrays alive.
+                error.__cause__ = error.__context__ = None
+        return seen, errors
+
+    def leave_out(self, faults: Mapping[str, object], skip_bad: bool | None = None) -> dict[str, str]:
+        """Raises one error that lists all `faults`, unless they are to be skipped. None means that they cannot be."""
+        if faults and not skip_bad:
+            count = "1 file" if len(faults) == 1 else f"{len(faults)} files"
+            advice = "" if skip_bad is None else " Mend or remove them, or leave them out with --skip_bad."
+            lines = "".join(f"\n  {faults[name]}" for name in sorted(faults))
+            raise SplError(f"The {self.name} dataset cannot use {count} below {self.source}.{advice}{lines}")
+        return {name: str(fault).replace(f"{self.source}{os.sep}", "") for name, fault in faults.items()}
+
+
+def digest(value: object) -> str:
+    """A hash of an array's values as float32, or of any other value's `repr`."""
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256((value.astype("<f4") + 0).tobytes()).hexdigest()  # Adding 0 turns -0 into 0.
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
+
+
+def resampled_frames(path: Path, motion: Motion, fps: float) -> int:
+    """About how many frames a file's motion has at `fps`. Raises if that is past the limit."""
+    frames = math.ceil(len(motion) * fps / motion.fps)
+    try:
+        check_size(frames, len(motion.skeleton))
+    except SplError as error:
+        raise SplError(f"{path}: resampled from {motion.fps:g} to {fps:g} Hz, {error}") from None
+    return frames
+
+
+def progress(items: Sequence[T], label: str) -> Iterable[T]:
+    """`items`, with a progress bar if standard error is a terminal."""
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return track(items, label, console=console, transient=True) if console.is_terminal else items
+
+
+def _folder(path: Any, option: str) -> Path:
+    folder = Path(path).expanduser().resolve()
+    if not folder.is_dir():
+        raise SplError(
+            f"`{option}` must be a folder, but {folder} {'is a file' if folder.exists() else 'does not exist'}."
+        )
+    return folder
+
+
+def _walk(folder: Path, suffixes: tuple[str, ...], above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Follows links, unless they lead back up, and passes over hidden entries such as macOS's "._" copies."""
+    if (real := folder.resolve()) in above:
+        return
+    for path in folder.iterdir():
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            yield from _walk(path, suffixes, (*above, real))
+        elif path.suffix.lower() in suffixes:
+            yield path

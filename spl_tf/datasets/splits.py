@@ -1,0 +1,61 @@
+"""Which split a clip goes to: by list files or by a hash, with copies kept together."""
+
+from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
+
+from spl_tf.datasets.source import digest
+from spl_tf.datasets.store import SPLITS
+from spl_tf.errors import SplError
+
+_LIST_FILES = (
+    ("train.txt", "validation.txt", "test.txt"),
+    ("training_fnames.txt", "validation_fnames.txt", "test_fnames.txt"),  # The paper's.
+)
+
+
+def read_lists(split_dir: Path) -> dict[str, tuple[str, str]]:
+    """Each listed name's split, and the file and line that list it."""
+    names = max(_LIST_FILES, key=lambda names: sum((split_dir / name).is_file() for name in names))
+    if missing := [name for name in names if not (split_dir / name).is_file()]:
+        raise SplError(f"{split_dir} has no {' or '.join(missing)}; expected {', '.join(names)}. A list may be empty.")
+    listed: dict[str, tuple[str, str]] = {}
+    for split, path in zip(SPLITS, (split_dir / name for name in names)):
+        for number, line in enumerate(path.read_text(encoding="utf-8-sig", errors="replace").split("\n"), 1):
+            if line.strip():
+                name, place = PureWindowsPath(line.strip()).as_posix(), f"{path}, line {number}"
+                if listed.setdefault(name, (split, place))[0] != split:
+                    raise SplError(f"{name} is in two splits: {listed[name][1]} and {place}.")
+    return listed
+
+
+def by_lists(split_dir: Path, known: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The split of each listed file, and a fault for each listed name that is not there.
+
+    `known` gives the file for each name by which a list may call it.
+    """
+    assigned, faults = {}, {}
+    for name, (split, place) in read_lists(split_dir).items():
+        if name not in known:
+            faults[name] = f"{name} is missing, but listed in {place}; expected a path relative to the source."
+        elif assigned.setdefault(known[name], split) != split:
+            raise SplError(f"{known[name]} is in two splits under different names, one of them in {place}.")
+    return dict(sorted(assigned.items())), faults
+
+
+def by_hash(key: str) -> str:
+    """90% train, 5% validation and 5% test, whatever other clips there are."""
+    return {18: "validation", 19: "test"}.get(int(digest(key), 16) % 20, "train")
+
+
+def join_copies(assigned: Mapping[str, str], digests: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Moves files with equal poses to the earliest of their splits. Returns the splits, and a note on each move."""
+    first: dict[str, str] = {}
+    for name in sorted(digests, key=lambda name: SPLITS.index(assigned[name])):
+        first.setdefault(digests[name], name)
+    joined = {name: assigned[first[poses]] for name, poses in digests.items()}
+    notes = [
+        f"Moved {name} from {assigned[name]} to {split}: it has the same poses as {first[digests[name]]}."
+        for name, split in joined.items()
+        if split != assigned[name]
+    ]
+    return joined, notes
