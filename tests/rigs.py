@@ -72,7 +72,7 @@ class Take:
 
 
 def take(rig=BIPED, frames=30, fps=30, swing=25, seed=0):
-    """Every channel sways about its rest value, and "Hips" walks along z at 100 units a second below a still "World"."""
+    """Every channel sways, and "Hips" walks along z at 100 units a second. "World" stands still."""
     random, seconds = np.random.default_rng(seed), np.arange(frames) / fps
     values = []
     for name, _, offset, channels in rig:

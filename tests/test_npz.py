@@ -85,7 +85,7 @@ def test_pickles_are_never_opened(tmp_path):
         ({"poses": POSES[:0]}, "`poses`.* has 0"),
         ({"poses": 1.0}, "`poses`"),
         ({"poses": POSES.astype(str)}, "`poses` must be numbers"),
-        ({"poses": np.where(POSES == POSES[3, 7], np.nan, POSES)}, r"`poses` holds nan at index \[3, 7\]"),
+        ({"poses": np.where(POSES[3, 7] == POSES, np.nan, POSES)}, r"`poses` holds nan at index \[3, 7\]"),
         ({"trans": TRANS[:4]}, r"`trans`.*\(5, 3\).*\(4, 3\)"),
         ({"trans": None}, "`trans` is missing"),
         ({"mocap_framerate": None}, "`mocap_framerate` is missing"),

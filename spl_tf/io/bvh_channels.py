@@ -47,3 +47,12 @@ def continuous_angles(rotmats: np.ndarray, channels: Sequence[str], start: np.nd
     crossed = np.cumsum(np.r_[False, cross < stay]) % 2 == 1
     euler = np.unwrap(np.where(crossed[:, None], other, euler), period=360, axis=0)
     return euler[1:, np.argsort(axes)]
+
+
+def confine_rotations(rotations: np.ndarray, channels: Sequence[str], start: np.ndarray) -> np.ndarray:
+    """One joint's rotation vectors `(frames, 3)`, less any turn about an axis that it has no channel for."""
+    free = np.isin(ROTATIONS, channels)
+    if free.all():
+        return rotations
+    angles = continuous_angles(geometry.rotvec_to_rotmat(rotations), channels, start)
+    return geometry.rotmat_to_rotvec(angles_to_rotmat(angles * free, channels))

@@ -1,0 +1,59 @@
+"""A strip of poses, for papers."""
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from spl_tf.errors import SplError
+from spl_tf.plotting import style
+from spl_tf.plotting.scene import Clip, Forecasts, ground, project, stage
+from spl_tf.specs import Spec
+
+
+def pose_strip(
+    seed: Clip,
+    forecast: Forecasts,
+    truth: Clip | None = None,
+    *,
+    spec: Spec | None = None,
+    up: str | None = None,
+    poses: int = 5,
+) -> Figure:
+    """Draws a row for each forecast: two seed poses, and then `poses` forecast ones over the truth.
+
+    The other arguments are those of `animate`. The figure's `savefig` writes PDF, SVG or PNG.
+    """
+    if poses < 1:
+        raise SplError(f"`poses` must be at least 1, but is {poses}.")
+    scene = stage(seed, forecast, truth, spec, up)
+    ahead = max(map(len, scene.forecasts.values()))
+    future = np.unique(np.ceil(np.arange(1, poses + 1) * ahead / poses).astype(int))
+    leads = np.array([lead for lead in (-future[0], 0, *future) if lead > -len(scene.seed)])
+
+    drawn = []  # Row, column, colour and the bones on the page.
+    for row, clip in enumerate(scene.forecasts.values()):
+        for column, lead in enumerate(leads):
+            layers = [(scene.truth, style.TRUTH), (clip, style.FORECAST)] if lead > 0 else [(scene.seed, style.SEED)]
+            for bones, colour in layers:
+                if bones is not None and lead <= len(bones):
+                    drawn.append((row, column, colour, project(bones[lead - 1] - ground(bones[lead - 1]))))
+    points = np.concatenate([bones for *_, bones in drawn]).reshape(-1, 2)
+    width, bottom, top = max(np.ptp(points[:, 0]), 0.4) + 0.05, points[:, 1].min() - 0.05, points[:, 1].max() + 0.05
+
+    rows = len(scene.forecasts)
+    figure = style.Picture((1.6 * width * len(leads) + 0.5, 1.6 * (top - bottom) * rows + 0.6), layout="constrained")
+    grid = figure.subplots(rows, 1, sharex=True, squeeze=False)[:, 0]
+    for row, column, colour, bones in drawn:
+        lines = LineCollection(list(bones + np.array([column * width, 0])), colors=colour, capstyle="round")
+        grid[row].add_collection(lines)
+    for axes, name in zip(grid, scene.forecasts):
+        axes.axhspan(bottom, -bottom, color=style.FLOOR, alpha=0.5, linewidth=0, zorder=0)
+        axes.set(xlim=(-0.6 * width, (len(leads) - 0.4) * width), ylim=(bottom, top), yticks=[], aspect="equal")
+        axes.set_ylabel(name, **style.PLAIN)
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+    grid[-1].set_xticks(np.arange(len(leads)) * width, [f"{1000 * lead / scene.fps:.0f} ms" for lead in leads])
+    keys = {"seed": style.SEED, "forecast": style.FORECAST} | ({} if truth is None else {"truth": style.TRUTH})
+    handles = [LineCollection([], colors=colour) for colour in keys.values()]
+    figure.legend(handles, list(keys), loc="outside upper center", ncols=3, frameon=False)
+    return figure
