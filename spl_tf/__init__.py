@@ -5,6 +5,7 @@ Names are imported on first use, so that `import spl_tf` does not wait for Tenso
 
 import importlib
 import os
+import sys
 from typing import Any
 
 __version__ = "0.1.0"
@@ -41,3 +42,7 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted(__all__)
+
+
+if "keras" in sys.modules:  # The wait is over already, and Keras can only load the models that it has been told of.
+    importlib.import_module(f"{__name__}.models")

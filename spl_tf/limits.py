@@ -9,3 +9,4 @@ MAX_HORIZON = 10_000  # Frames in one forecast, and in one seed.
 MAX_JOINT_FRAMES = MAX_FILE_BYTES // 24  # Frames times joints in one clip: its rotations fit in MAX_FILE_BYTES.
 MAX_LINE_CHARS = 2**20
 MAX_MAGNITUDE = 1e12  # Of an angle or a position.
+MAX_MODEL_BYTES = 2 * 2**30  # A .keras file once inflated.

@@ -6,6 +6,7 @@ Functions accept any leading axes. NumPy arrays are computed by NumPy in their o
 
 from spl_tf.geometry.kinematics import forward_kinematics
 from spl_tf.geometry.rotations import (
+    angle_between,
     canonical_rotvec,
     euler_to_rotmat,
     nearest_rotation,
@@ -30,6 +31,7 @@ from spl_tf.geometry.skeleton import Mirror, Skeleton
 __all__ = [
     "Mirror",
     "Skeleton",
+    "angle_between",
     "canonical_rotvec",
     "continuous_quat",
     "euler_to_rotmat",

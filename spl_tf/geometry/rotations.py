@@ -196,6 +196,12 @@ def rotation_angle(rotmat: Tensor) -> Tensor:
     return namespace(rotmat).arctan2(norm(vector([h - f, c - g, d - b])), a + e + i - 1)
 
 
+def angle_between(a: Tensor, b: Tensor) -> Tensor:
+    """The angle between unit quaternions `(..., 4)` -> `(...)`."""
+    turn = quat_multiply(quat_conjugate(a), b)
+    return 2 * namespace(turn).arctan2(norm(turn[..., :3]), abs(turn[..., 3]))
+
+
 def canonical_rotvec(rotvec: Tensor) -> Tensor:
     """The equivalent rotation vector `(..., 3)` with its angle in [0, pi]; one that is already so is kept exactly."""
     xp = namespace(rotvec)

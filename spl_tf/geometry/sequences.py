@@ -1,4 +1,4 @@
-"""Continuous representations of rotations over time. Arrays are `(..., frames, joints, size)`."""
+"""Continuity over time. Rotations are `(..., frames, joints, size)`."""
 
 import math
 
@@ -33,3 +33,11 @@ def unwrap_rotvec(rotvec: Tensor, anchor: int = -1) -> Tensor:
     step = rotvec[..., 1:, :, :] - rotvec[..., :-1, :, :]
     jumps = xp.sum(step * step, axis=-1, keepdims=True) > (1.25 * math.pi) ** 2
     return xp.where(_flipped(rotvec, jumps, anchor), rotvec - math.tau * normalize(rotvec), rotvec)
+
+
+def continue_path(path: Tensor, fps: float, horizon: Tensor) -> Tensor:
+    """Extends positions `(batch, frames, 3)` by `horizon` frames, at the mean velocity of their last 100 ms."""
+    xp = namespace(path)
+    lag = min(max(round(0.1 * fps), 1), path.shape[1] - 1)
+    steps = xp.cumsum(xp.ones((horizon, 1), path.dtype), axis=0)
+    return path[:, -1:] + steps * (path[:, -1:] - path[:, -1 - lag, None]) / lag

@@ -1,0 +1,1 @@
+"""The `spl-tf` command: the only place that defines flags or prints."""

@@ -1,0 +1,115 @@
+"""What each command does with its flags. Heavy imports wait until a command needs them."""
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+import spl_tf
+from spl_tf import files
+from spl_tf.cli.flags import to_config
+from spl_tf.datasets import Dataset
+from spl_tf.errors import SplError
+from spl_tf.evaluation.protocols import get_protocol
+from spl_tf.training import Config, folder
+
+Flags = dict[str, Any]
+
+
+def _describe(data: Dataset) -> None:
+    spec = data.spec
+    print(f"{data}; {spec.joints} joints, {len(spec.modelled)} modelled; {spec.fps:g} Hz; {spec.up} up")
+    for note in data.description.notes:
+        print(f"  {note}")
+    for name, why in data.description.left_out.items():
+        print(f"  Left out {name}: {why}")
+
+
+def _absolute(config: Config) -> Config:
+    """With full paths, so that the run folder finds its data from anywhere."""
+    paths = {name: getattr(config, name) for name in ("source", "data_dir", "split_dir")}
+    full: dict[str, Any] = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
+    return dataclasses.replace(config, **full)
+
+
+def prepare(given: Flags) -> None:
+    _describe(to_config(given).load_dataset())
+
+
+def train(given: Flags) -> None:
+    config = _absolute(to_config(given))
+    start = Path(config.init_from).stem if config.init_from else config.model
+    workdir = given.get("workdir") or f"runs/{start}_{config.dataset}"
+    data = None
+    if config.strategy != "multi_worker":  # There, nothing may use TensorFlow before the workers have met.
+        _describe(data := config.load_dataset())
+    console, shown = Console(stderr=True), 0
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True) as bar:
+        task = bar.add_task("Training", total=None)
+
+        def on_step(steps: int, progress: folder.Progress) -> None:
+            nonlocal shown
+            bar.update(task, total=steps, completed=progress.step)
+            for row in progress.history[shown:]:
+                error = f", validation error {row['validation']:.4f} rad" if "validation" in row else ""
+                print(
+                    f"step {row['step']} of {steps}, {row['seconds']:.0f} s: loss {row['loss']:.4f}{error}",
+                    file=sys.stderr,
+                )
+            shown = len(progress.history)
+
+        try:
+            result = spl_tf.training.train(config, workdir, data, on_step)
+        except KeyboardInterrupt:
+            print(f"Stopped. The same command resumes the run in {workdir}.", file=sys.stderr)
+            raise
+    if result.model is not None:
+        print(*result.reports, *result.notes, f"The model is in {workdir}.", sep="\n\n")
+
+
+def evaluate(given: Flags) -> None:
+    name = given["model"]
+    is_run = "dataset" not in given and name not in spl_tf.list_models()
+    config = to_config(given, folder.read_config(name) if is_run else None)
+    if len(given.get("protocol", [])) > 1:
+        raise SplError("`spl-tf evaluate` takes one --protocol at a time.")
+    data, protocol = config.load_dataset(), next(iter(config.protocols), None)
+    model = _open(name, get_protocol(data, protocol).spec)
+    report = spl_tf.evaluate(model, data, protocol, given.get("split", "test"), given.get("batch_size", 256))
+    print(report)
+    if "json" in given:
+        fields = ("dataset", "source", "split_dir", "dataset_options")
+        repeat = {"model": name, **{field: getattr(config, field) for field in fields}}
+        extras = {"arguments": repeat, "data_fingerprint": data.description.fingerprint, "versions": folder.versions()}
+        files.write_json(given["json"], report.to_dict() | extras)
+
+
+def _open(name: str, spec: Any = None) -> Any:
+    """A stored model; or, given a spec, a baseline by name."""
+    if name not in spl_tf.list_models() or Path(name).exists():
+        return spl_tf.load_model(name)
+    if spec is None or (model := spl_tf.create_model(name, spec)).trainable_weights:
+        raise SplError(f"{name} is an architecture, not a trained model. Give a run folder or a pretrained name.")
+    return model
+
+
+def predict(given: Flags) -> None:
+    from spl_tf.cli import predict as implementation
+
+    implementation.predict(given["model"], given["input"], given["output"], given.get("horizon_ms"))
+
+
+def export(given: Flags) -> None:
+    kind = given.get("format", "saved_model")
+    spl_tf.serving.export(_open(given["model"]), given["output"], format=kind)
+    print(f"Wrote {given['output']} ({kind}).")
+
+
+def models(given: Flags) -> None:
+    from spl_tf.models.loading import pretrained_names
+
+    print("Models:", *spl_tf.list_models(), sep="\n  ")
+    print("Pretrained:", *pretrained_names(), sep="\n  ")

@@ -1,0 +1,144 @@
+"""The flags, and which command takes which."""
+
+import ast
+import dataclasses
+from typing import Any
+
+from absl import flags
+
+from spl_tf.errors import SplError
+from spl_tf.training.config import CHOICES, Config
+
+_DATASET_OPTIONS = ("splits", "skip_bad", "fps", "seed_ms", "horizon_ms", "up", "exclude_joints")
+_DATA = ("dataset", "source", "data_dir", "split_dir", *_DATASET_OPTIONS)
+_TRAINING = (
+    *("workdir", "init_from", "set", "steps", "batch_size", "seed", "train_split", "score_splits", "protocol"),
+    *("mirror", "reverse", "speed", "validations", "keep", "precision", "xla", "strategy"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """What a command does, the flags that it takes, and those of them that it needs."""
+
+    summary: str
+    takes: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+
+
+COMMANDS = {
+    "train": Command("Train and score a model. The same command again resumes.", ("model", *_TRAINING, *_DATA)),
+    "evaluate": Command(
+        "Score a model beside zero-velocity. A run folder is scored on its own data by default.",
+        ("model", "protocol", "split", "batch_size", "json", *_DATA),
+        ("model",),
+    ),
+    "predict": Command(
+        "Continue a BVH or npz clip.", ("model", "input", "output", "horizon_ms"), ("model", "input", "output")
+    ),
+    "export": Command("Write a model for serving.", ("model", "output", "format"), ("model", "output")),
+    "prepare": Command("Read a dataset's files now, and say what was found.", _DATA, ("dataset",)),
+    "models": Command("List the models and the pretrained weights."),
+}
+
+
+def define() -> flags.FlagValues:
+    """A new set of flags. Defaults are None, so that a flag that was not given leaves the choice to the library."""
+    values = flags.FlagValues()
+    values.set_gnu_getopt()
+
+    def add(definer: Any, name: str, text: str, *choices: Any) -> None:
+        definer(name, None, *choices, text, flag_values=values)
+
+    text, number, whole, switch = flags.DEFINE_string, flags.DEFINE_float, flags.DEFINE_integer, flags.DEFINE_bool
+    add(
+        text, "model", "To train: a name from `spl-tf models` (fast_spl). Else a pretrained name, run folder or .keras."
+    )
+    add(text, "workdir", "The run folder (runs/MODEL_DATASET).")
+    add(text, "init_from", "Fine-tune this pretrained name, run folder or .keras file.")
+    add(flags.DEFINE_multi_string, "set", "A model option, such as --set=units=256. May be repeated.")
+    add(whole, "steps", "Optimizer steps (the model's own number).")
+    add(whole, "batch_size", "Windows at a time (64 in training, 256 in scoring).")
+    add(whole, "seed", "The random seed (0).")
+    add(text, "train_split", "Such as train+validation (train).")
+    add(flags.DEFINE_list, "score_splits", "Splits to score after training (validation,test).")
+    add(flags.DEFINE_list, "protocol", "h36m_euler, h36m_mpjpe, amass, amass_mpjpe or default (the dataset's own).")
+    add(switch, "mirror", "Swap left and right in half of the training windows.")
+    add(number, "reverse", "The share of training windows played backwards.")
+    add(number, "speed", "Play training windows at between 1/speed and speed times their rate.")
+    add(whole, "validations", "How many times to validate (10).")
+    add(flags.DEFINE_enum, "keep", "Which weights to keep (best).", CHOICES["keep"])
+    add(flags.DEFINE_enum, "precision", "Of the network in training (float32).", CHOICES["precision"])
+    add(switch, "xla", "Compile the training step with XLA (where that is faster).")
+    add(flags.DEFINE_enum, "strategy", "How to use several devices (single).", CHOICES["strategy"])
+    add(text, "dataset", "walkers, h36m, amass or folder (walkers).")
+    add(text, "source", "The folder with the dataset's files.")
+    add(text, "data_dir", "Where prepared data goes (TFDS_DATA_DIR, else ~/tensorflow_datasets).")
+    add(text, "split_dir", "A folder with train.txt, validation.txt and test.txt.")
+    add(text, "splits", "amass: split by hash of the name, or by subset (hash).")
+    add(switch, "skip_bad", "Leave out files that cannot be used, and list them.")
+    add(number, "fps", "folder: the model's frame rate.")
+    add(number, "seed_ms", "folder: how much the model reads.")
+    add(number, "horizon_ms", "How much to predict (400 for a folder; in `predict`, the model's own).")
+    add(text, "up", "folder: the up axis.")
+    add(flags.DEFINE_list, "exclude_joints", "folder: joints not to model.")
+    add(text, "split", "train, validation, test or all (test).")
+    add(text, "json", "Also write the report to this file.")
+    add(text, "input", "A .bvh or .npz clip.")
+    add(text, "output", "The file or folder to write; `predict` takes .bvh, .npz or .gif.")
+    add(flags.DEFINE_enum, "format", "What to export (saved_model).", ["saved_model", "onnx", "litert"])
+    return values
+
+
+def parse(command: str, arguments: list[str]) -> dict[str, Any]:
+    """The flags that were given, on the command line or in a --flagfile."""
+    values = define()
+    try:
+        extra = values(["spl-tf", *arguments])[1:]
+    except flags.Error as error:
+        raise SplError(f"{str(error).removeprefix('ERROR:: ')}\nSee `spl-tf {command} --help`.") from None
+    given = {name: values[name].value for name in values if values[name].present}
+    if unexpected := extra + [f"--{name}" for name in given if name not in COMMANDS[command].takes]:
+        raise SplError(f"`spl-tf {command}` does not take {unexpected[0]}. See `spl-tf {command} --help`.")
+    if missing := [f"--{name}" for name in COMMANDS[command].needs if not given.get(name)]:
+        raise SplError(f"`spl-tf {command}` needs {' and '.join(missing)}.")
+    return given
+
+
+def usage(command: str | None) -> str:
+    """The help for one command, or the list of commands."""
+    if command is None:
+        rows = [f"  {name:<9} {entry.summary}" for name, entry in COMMANDS.items()]
+        return "\n".join(
+            ["Usage: spl-tf COMMAND [--flag=VALUE ...]", "", *rows, "", "`spl-tf COMMAND --help` lists flags."]
+        )
+    values = define()
+    rows = [f"  --{name:<15} {values[name].help}" for name in COMMANDS[command].takes]
+    flagfile = f"  --{'flagfile':<15} Read flags from this file, one a line."
+    return "\n".join([f"spl-tf {command}: {COMMANDS[command].summary} Defaults are in brackets.", "", *rows, flagfile])
+
+
+def to_config(given: dict[str, Any], base: Config | None = None) -> Config:
+    """`base`, or the default configuration, changed by the flags."""
+    base = base or Config()
+    fields = {field.name for field in dataclasses.fields(Config)}
+    changes = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in given.items() if name in fields
+    }
+    if "protocol" in given:
+        changes["protocols"] = tuple(given["protocol"])
+    changes["options"] = dict(map(_option, given.get("set", [])))
+    changes["dataset_options"] = base.dataset_options | {
+        name: given[name] for name in _DATASET_OPTIONS if name in given
+    }
+    return dataclasses.replace(base, **changes)
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise SplError(f"--set takes NAME=VALUE, such as --set=units=256, but got {text!r}.")
+    try:
+        return name, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+    except (ValueError, SyntaxError):
+        return name, value

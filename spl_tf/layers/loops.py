@@ -1,0 +1,48 @@
+"""A loop over frames that trains and exports on every back end."""
+
+from collections.abc import Callable, Sequence
+
+import keras
+from keras import ops, tree
+
+from spl_tf.geometry.arrays import Tensor
+
+Step = Callable[[list[Tensor], list[Tensor]], tuple[list[Tensor], list[Tensor]]]
+
+
+def scan(
+    step: Step, state: Sequence[Tensor], inputs: Sequence[Tensor], reverse: bool = False, unroll: bool = False
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Runs `state, outputs = step(state, inputs)` along the first axis of `inputs`, and stacks the outputs.
+
+    This is `keras.ops.scan`, except on TensorFlow, where that needs outputs shaped like the state and has no gradient
+    under XLA. `unroll` is for a short loop that will be differentiated: TensorFlow's loop gradient copies the weights
+    at every step.
+    """
+    if keras.backend.backend() != "tensorflow":
+        return ops.scan(lambda old, now: step(list(old), list(now)), list(state), list(inputs), reverse=reverse)
+    import tensorflow as tf
+
+    state, inputs = list(state), [ops.convert_to_tensor(x) for x in inputs]
+    static = inputs[0].shape[0]
+    if static == 1 or (static and unroll) or tf.executing_eagerly():
+        direction, collected = -1 if reverse else 1, []
+        for now in list(zip(*map(tf.unstack, inputs)))[::direction]:
+            state, outputs = step(state, list(now))
+            collected.append(outputs)
+        return state, [tf.stack(series[::direction]) for series in zip(*collected)]
+
+    length = static or tf.shape(inputs[0])[0]
+    examples = step(state, [x[0] for x in inputs])[1]  # Only traced, for its types and shapes.
+
+    def body(count: Tensor, old: list[Tensor], stacks: list[Tensor]) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        at = length - 1 - count if reverse else count
+        new, outputs = step(old, [x[at] for x in inputs])
+        new = tree.map_structure(lambda value, before: tf.ensure_shape(value, before.shape), new, old)
+        return count + 1, new, [stack.write(at, output) for stack, output in zip(stacks, outputs)]
+
+    stacks = [tf.TensorArray(example.dtype, length, element_shape=example.shape) for example in examples]
+    _, state, stacks = tf.while_loop(
+        lambda count, *_: count < length, body, (0, state, stacks), maximum_iterations=length
+    )
+    return state, [tf.ensure_shape(stack.stack(), (static, *like.shape)) for stack, like in zip(stacks, examples)]

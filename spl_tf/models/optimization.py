@@ -1,0 +1,59 @@
+"""How a model's weights are updated."""
+
+import dataclasses
+from typing import Any
+
+import keras
+
+from spl_tf.errors import SplError, choose
+from spl_tf.geometry.arrays import Tensor
+
+
+@keras.saving.register_keras_serializable(package="spl_tf")
+class Adam(keras.optimizers.Adam):
+    """Adam that clips the gradient of the whole batch. With several replicas, Keras's clips each one's share."""
+
+    def _clip_gradients(self, grads: list[Tensor]) -> list[Tensor]:
+        if keras.backend.backend() == "tensorflow":
+            import tensorflow as tf
+
+            context = tf.distribute.get_replica_context()
+            if context and context.num_replicas_in_sync > 1:
+                whole = super()._clip_gradients(context.all_reduce("sum", list(map(tf.convert_to_tensor, grads))))
+                return [grad / context.num_replicas_in_sync for grad in whole]  # Keras sums over replicas again.
+        return super()._clip_gradients(grads)
+
+
+@dataclasses.dataclass(frozen=True)
+class Optimization:
+    """Adam's settings.
+
+    Attributes:
+        learning_rate: The first rate, or the peak.
+        schedule: "staircase" multiplies the rate by `decay` every 1000 steps. "cosine" warms up over the first 5% of
+            a run and then falls to zero; where the run's length is not known, as in `fit`, it is "staircase" from a
+            third of the peak.
+        decay: See `schedule`.
+        clip: The largest global gradient norm.
+        weight_decay: Decoupled, as in AdamW.
+    """
+
+    learning_rate: float = 1e-3
+    schedule: str = "staircase"
+    decay: float = 0.98
+    clip: float = 1.0
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        choose(dict.fromkeys(["staircase", "cosine"]), self.schedule, "schedule")
+        if min(self.learning_rate, self.decay, self.clip) <= 0 or self.weight_decay < 0:
+            raise SplError(f"The rate, decay and clip must be positive, and the weight decay not negative: {self}.")
+
+    def optimizer(self, steps: int | None = None) -> keras.Optimizer:
+        """A new optimizer, for a run of `steps` if that is known."""
+        schedules, cosine = keras.optimizers.schedules, self.schedule == "cosine"
+        rate: Any = schedules.ExponentialDecay(self.learning_rate / (3 if cosine else 1), 1000, self.decay, True)
+        if cosine and steps:
+            warmup = steps // 20
+            rate = schedules.CosineDecay(0.0, steps - warmup, warmup_target=self.learning_rate, warmup_steps=warmup)
+        return Adam(rate, epsilon=1e-8, global_clipnorm=self.clip, weight_decay=self.weight_decay or None)
