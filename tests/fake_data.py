@@ -1,12 +1,18 @@
-"""Writes made-up motion in the layouts of the real datasets."""
+"""Writes made-up motion in the layouts of the real datasets, and reads prepared clips back."""
 
+import os
 import pickle
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scipy.spatial.transform import Rotation
 
 from spl_tf import specs
+from spl_tf.datasets import Dataset
+from spl_tf.geometry import Skeleton
+from spl_tf.io import Motion, write_motion
 
 SUBJECTS = ("S1", "S5", "S6", "S7", "S8", "S9", "S11")
 
@@ -61,3 +67,58 @@ def write_lists(folder: Path, train: list[str], validation: list[str], test: lis
     for split, names in {"train": train, "validation": validation, "test": test}.items():
         (folder / f"{split}.txt").write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
     return folder
+
+
+# Hips, a spine with a head and two arms, and two legs. The toes never turn. Centimetres, y up, x to the left.
+BIPED = Skeleton(
+    ("Hips", "Spine", "Head", "LArm", "LHand", "RArm", "RHand", "LLeg", "LFoot", "LToe", "RLeg", "RFoot", "RToe"),
+    (-1, 0, 1, 1, 3, 1, 5, 0, 7, 8, 0, 10, 11),
+    [
+        *([0, 0, 0], [0, 30, 0], [0, 40, 0], [20, 25, 0], [50, 0, 0], [-20, 25, 0], [-50, 0, 0]),
+        *([10, -5, 0], [0, -85, 0], [0, 0, 15], [-10, -5, 0], [0, -85, 0], [0, 0, 15]),
+    ],
+    unit="",
+)
+
+
+def biped(seed: int = 0, seconds: float = 6, fps: float = 60) -> Motion:
+    """`BIPED` walking along an arc."""
+    frames = round(seconds * fps)
+    rotations = waves(seed, frames, len(BIPED), fps)
+    rotations[:, [9, 12]] = 0
+    heading = seed + 0.3 * np.arange(frames) / fps
+    sway = Rotation.from_rotvec(0.1 * rotations[:, 0])
+    rotations[:, 0] = (Rotation.from_rotvec(np.outer(heading, [0, 1, 0])) * sway).as_rotvec()
+    return Motion(BIPED, rotations, np.stack([-300 * np.cos(heading), 90 + 0 * heading, 300 * np.sin(heading)], 1), fps)
+
+
+def write_folder(folder: Path, motions: Iterable[Motion]) -> Path:
+    """Writes clip_0.bvh, clip_1.bvh and so on."""
+    for number, motion in enumerate(motions):
+        write_motion(folder / f"clip_{number}.bvh", motion)
+    return folder
+
+
+def stored(data: Dataset, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """A prepared clip's rotations and root positions."""
+    entry = next(entry for entry in data.clips("all") if entry.name == name)
+    rows = data.frames[entry.start : entry.start + entry.frames].astype(np.float64)
+    return rows[:, :-1], rows[:, -1]
+
+
+def splits_of(data: Dataset) -> dict[str, str]:
+    """Each prepared clip's split."""
+    return {entry.name: entry.split for entry in data.clips("all")}
+
+
+def angles_between(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The angles between rotation vectors of one shape `(..., 3)`, by SciPy."""
+    first, second = (Rotation.from_rotvec(rotvecs.reshape(-1, 3)) for rotvecs in (one, other))
+    return (first.inv() * second).magnitude().reshape(one.shape[:-1])
+
+
+def real(name: str) -> Path:
+    """A folder of real recordings below `SPL_TF_DATA`. Skips the test without one."""
+    if "SPL_TF_DATA" not in os.environ:
+        pytest.skip("SPL_TF_DATA is not set")
+    return Path(os.environ["SPL_TF_DATA"], name)

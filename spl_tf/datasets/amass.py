@@ -7,11 +7,11 @@ from pathlib import Path
 
 from spl_tf import specs
 from spl_tf.datasets import splits
-from spl_tf.datasets.source import FileSource, Part, Plan, digest, resampled_frames
+from spl_tf.datasets.source import Part, Plan, SplitSource, digest, resampled_frames
 from spl_tf.datasets.store import Clip, Description
 from spl_tf.errors import SplError, choose
 from spl_tf.geometry import humans
-from spl_tf.io import Motion, NoMotion, read_motion
+from spl_tf.io import Motion, read_motion
 from spl_tf.io.dip import read_dip
 
 SUBSETS = {
@@ -21,16 +21,15 @@ SUBSETS = {
     **dict.fromkeys(("BioMotionLab_NTroje", "BMLrub"), "test"),
 }
 _FPS = specs.AMASS.fps
+_SHAPE_FILE = re.compile(r"(\bshape|_stagei)\.npz$")
 
 
 @dataclasses.dataclass(frozen=True)
-class AmassSource(FileSource):
+class AmassSource(SplitSource):
     """Every such file below `source`, resampled to 60 Hz.
 
     Attributes:
-        split_dir: Holds the list files, if the splits come from lists.
-        splits: Otherwise "hash", for 90/5/5 by a clip's name, or "subset", for the usual split by subset.
-        skip_bad: Leave out files that cannot be read, and do not stop at them.
+        splits: Without lists, "hash", for 90/5/5 by a clip's name, or "subset", for the usual split by subset.
     """
 
     name = "amass"
@@ -39,35 +38,22 @@ class AmassSource(FileSource):
     joints = specs.AMASS.joints
     suffixes = (".npz", ".pkl")
 
-    split_dir: Path | None = None
     splits: str = "hash"
-    skip_bad: bool = False
 
     def __post_init__(self) -> None:
         choose(dict.fromkeys(("hash", "subset")), self.splits, "kind of splits")
         if self.split_dir and self.splits == "subset":
             raise SplError("Give either `split_dir` or `splits='subset'`, not both.")
 
-    def state(self) -> object:
-        return super().state(), self.split_dir and splits.read_lists(self.split_dir)
-
     def plan(self) -> Plan:
         assigned, missing, how, why_not = self._assign()
-        seen, errors = self.survey(self.paths, _look)
-        wanted = {name: found for name, found in seen.items() if name in assigned}
-        # Shape files hold no motion and are passed over, unless a list asks for one.
-        errors = {
-            name: error
-            for name, error in errors.items()
-            if (self.split_dir and name in assigned) or not isinstance(error, NoMotion)
-        }
-        left_out = dict.fromkeys((name for name in (*seen, *errors) if name not in assigned), why_not)
-        left_out |= self.leave_out(
-            {**{name: errors[name] for name in errors if name in assigned}, **missing}, self.skip_bad
-        )
-        assigned, moves = splits.join_copies(assigned, {name: poses for name, (_, poses) in wanted.items()})
+        seen, errors = self.survey(assigned, _look, required=bool(self.split_dir))
+        left_out = {name: why_not for name in self.paths if name not in assigned and not _SHAPE_FILE.search(name)}
+        left_out |= self.leave_out({**errors, **missing}, self.skip_bad)
+        self.require_clips(seen, left_out)
+        assigned, moves = splits.join_copies(assigned, {name: poses for name, (_, poses) in seen.items()})
         parts = [
-            Part(split, wanted[name][0], functools.partial(_clips, name, split, self.paths[name]))
+            Part(split, seen[name][0], functools.partial(_clips, name, split, self.paths[name]))
             for name, split in assigned.items()
         ]
         notes = (f"Split {how}.", *moves)
@@ -78,16 +64,16 @@ class AmassSource(FileSource):
         if self.split_dir:
             known = {f"{_dip_subset(path)}/{path.name}": name for name, path in self.paths.items() if _is_dip(path)}
             known |= {name: name for name in self.paths}
-            return *splits.by_lists(self.split_dir, known), "by the list files", "in none of the list files"
+            return *splits.by_lists(self.split_dir, known), "by the list files", splits.UNLISTED
         if self.splits == "subset":
-            assigned = {name: split for name, path in self.paths.items() if (split := _subset_split(path))}
+            assigned = {name: split for name, path in self.paths.items() if (split := _subset_split(name, path))}
             return assigned, {}, "by subset", "in none of the subsets of the usual split"
         assigned = {name: splits.by_hash(_recording(name)) for name in self.paths}
         return assigned, {}, "90/5/5 by a hash of each clip's name", ""
 
 
 def _recording(name: str) -> str:
-    """ "SUBJECT/NAME", which is the same in both flavours, and whether the source is one subset or all."""
+    """SUBJECT/NAME, which is the same in both flavours, and whether the source is one subset or all."""
     key = "/".join(name.replace(" ", "_").split("/")[-2:])
     return re.sub(r"(_poses|_stageii)?\.\w+$", "", key)
 
@@ -102,9 +88,9 @@ def _dip_subset(path: Path) -> str:
     return after if "AMASS" in path.parent.name else before
 
 
-def _subset_split(path: Path) -> str | None:
-    """The split of the subset, which is the file's folder or the one above, as AMASS lays them out."""
-    folders = [*path.parent.parts[-2:], *([_dip_subset(path)] if _is_dip(path) else [])]
+def _subset_split(name: str, path: Path) -> str | None:
+    """The split of the file's subset: a folder below the source, or the source if it is a subset or a subject."""
+    folders = [*name.split("/")[:-1], *path.parent.parts[-2:], *([_dip_subset(path)] if _is_dip(path) else [])]
     return next((SUBSETS[folder] for folder in folders if folder in SUBSETS), None)
 
 
@@ -116,7 +102,7 @@ def _look(path: Path) -> tuple[int, str]:
     motion = _read(path)
     if motion.skeleton != humans.SMPL:
         raise SplError(f"{path}: it holds {motion.skeleton}; expected SMPL's. Use the folder dataset for other rigs.")
-    return resampled_frames(path, motion, _FPS), digest(motion.rotations)
+    return resampled_frames(path, motion.skeleton, len(motion), motion.fps, _FPS), digest(motion.rotations)
 
 
 def _clips(name: str, split: str, path: Path) -> list[Clip]:

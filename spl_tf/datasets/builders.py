@@ -5,7 +5,6 @@ A dataset's options are its `builder_kwargs`. An example is one whole clip.
 
 import dataclasses
 import functools
-import itertools
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,14 +15,13 @@ import tensorflow_datasets as tfds
 from spl_tf.datasets.loading import SOURCES, data_root
 from spl_tf.datasets.source import VERSION, Part, Source, digest, progress
 from spl_tf.datasets.store import SPLITS, Clip, Description
-from spl_tf.errors import SplError
 
 # TFDS holds a shard in memory while it writes it. Its generator-based builder would hold a gigabyte, to shuffle it.
 _SHARD_BYTES = 64 * 2**20
 Examples = Iterator[tuple[str, dict[str, Any]]]
 
 
-class ClipBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):
+class ClipBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Writes a source's clips as records, and its description as `info.metadata`."""
 
     VERSION = tfds.core.Version(VERSION)
@@ -39,7 +37,7 @@ class ClipBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
             "name": tfds.features.Text(),
             "rotations": floats(shape=(None, self._origin.joints, 3), doc="Local rotation vectors, in radians."),
             "root_positions": floats(shape=(None, 3), doc="World positions of the spec's root joint."),
-            "source_fps": tfds.features.Scalar(np.float64, doc="The frame rate of the clip's file."),
+            "source_fps": floats(shape=(), dtype=np.float64, doc="The frame rate of the clip's file."),
             "action": tfds.features.Scalar(np.int32, doc="An index into the spec's actions, or -1."),
         }
         return tfds.core.DatasetInfo(
@@ -52,9 +50,6 @@ class ClipBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
 
     def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
         description, parts = self._origin.plan()
-        if not parts:
-            reasons = "".join(f"\n  {name}: {why}" for name, why in itertools.islice(description.left_out.items(), 20))
-            raise SplError(f"The {self.name} dataset has no usable clips.{reasons}")
         self._shards = _shards(parts, 12 * (description.spec.joints + 1))
         self._ticks = iter(progress(parts, "Writing clips"))
         self._digests = [digest(description)]

@@ -33,7 +33,7 @@ class H36mSource(FileSource):
 
     def plan(self) -> Plan:
         located = self._locate()
-        seen, errors = self.survey(located.values(), _look)
+        seen, errors = self.survey(located.values(), _look, required=True)
         missing = {
             name: f"{name}.txt is missing; expected both takes of all 15 actions by each subject."
             for name in _RECORDINGS

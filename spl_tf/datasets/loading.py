@@ -12,12 +12,13 @@ from spl_tf import files
 from spl_tf.datasets import store
 from spl_tf.datasets.amass import AmassSource
 from spl_tf.datasets.dataset import Dataset
+from spl_tf.datasets.folder import FolderSource
 from spl_tf.datasets.h36m import H36mSource
 from spl_tf.datasets.source import VERSION, Source
 from spl_tf.datasets.walkers import WalkersSource
 from spl_tf.errors import SplError, choose
 
-SOURCES: dict[str, type[Source]] = {kind.name: kind for kind in (WalkersSource, H36mSource, AmassSource)}
+SOURCES: dict[str, type[Source]] = {kind.name: kind for kind in (WalkersSource, H36mSource, AmassSource, FolderSource)}
 
 
 def load_dataset(
@@ -41,12 +42,12 @@ def load_dataset(
     """
     origin = choose(SOURCES, name, "dataset").create(source=source, split_dir=split_dir, **options)
     root = data_root(data_dir)
-    packed = root / name / origin.config / "packed"
-    if not packed.is_dir():
-        try:
+    try:
+        packed = root / name / origin.config / "packed"
+        if not packed.is_dir():
             _prepare(origin, root, packed)
-        except OSError as error:
-            raise SplError(f"Could not prepare the {name} dataset in {root}: {error}") from error
+    except OSError as error:
+        raise SplError(f"Could not prepare the {name} dataset in {root}: {error}") from error
     return Dataset(packed)
 
 
@@ -67,11 +68,8 @@ def _prepare(origin: Source, root: Path, packed: Path) -> None:
             if leftover.name != VERSION:
                 shutil.rmtree(leftover)
         _build(origin, root, packed)
-        for stale in home.glob(f"{options_hash}_*"):
-            if stale != config:
-                with files.staged(stale) as bin_:  # Emptied in one step, so that no half of it is left to be found.
-                    bin_.mkdir()
-                stale.rmdir()
+        for stale in sorted(set(home.glob(f"{options_hash}_*")) - {config}, reverse=True):
+            shutil.rmtree(stale.rename(stale.with_suffix(".old")))  # Renamed first, so that no half of it is found.
 
 
 def _build(origin: Source, root: Path, packed: Path) -> None:

@@ -4,17 +4,21 @@ import abc
 import dataclasses
 import functools
 import hashlib
-import math
+import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from pathlib import Path, PurePath
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from spl_tf.datasets.store import Clip, Description
 from spl_tf.errors import SplError
-from spl_tf.io.motion import Motion, check_size
+from spl_tf.geometry import Skeleton
+from spl_tf.io import NoMotion
+from spl_tf.io.interpolation import frame_step
+from spl_tf.io.motion import check_size
 
 T = TypeVar("T")
 VERSION = "1.0.0"  # Raise it when the same files would give other clips.
@@ -57,8 +61,8 @@ class Source(abc.ABC):
             raise SplError(f"The {cls.name} dataset does not take {', '.join(unknown)}. It takes {takes}.")
         if "source" in known and not given.get("source"):
             raise SplError(f"The {cls.name} dataset needs `source`, the folder that holds its files.")
-        folders = {name: _folder(given[name], name) for name in ("source", "split_dir") if name in given}
-        return cls(**{**given, **folders})
+        given |= {name: _folder(given[name], name) for name in ("source", "split_dir") if name in given}
+        return cls(**given)
 
     @abc.abstractmethod
     def plan(self) -> Plan:
@@ -84,7 +88,7 @@ class FileSource(Source):
     @functools.cached_property
     def paths(self) -> dict[str, Path]:
         """The files with one of `suffixes`, by their sorted names relative to `source`."""
-        found = {path.relative_to(self.source).as_posix(): path for path in _walk(self.source, self.suffixes)}
+        found = {clip_name(path.relative_to(self.source)): path for path in _walk(self.source, self.suffixes)}
         if not found:
             raise SplError(f"Found no {' or '.join(self.suffixes)} files below {self.source}; expected {self.summary}")
         return dict(sorted(found.items()))
@@ -94,26 +98,61 @@ class FileSource(Source):
         stats = {name: path.stat() if path.exists() else path.lstat() for name, path in self.paths.items()}
         return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()]
 
-    def survey(self, names: Iterable[str], look: Callable[[Path], T]) -> tuple[dict[str, T], dict[str, Exception]]:
-        """Calls `look` on each file. Returns what it gave, and the error of each file that it could not read."""
+    def survey(
+        self, names: Iterable[str], look: Callable[[Path], T], required: bool
+    ) -> tuple[dict[str, T], dict[str, str]]:
+        """Calls `look` on each file. Returns what it gave, and the error of each file that it could not read.
+
+        Files that hold no poses, such as AMASS's body shapes, are passed over unless `names` are `required`.
+        """
         seen: dict[str, T] = {}
-        errors: dict[str, Exception] = {}
+        errors: dict[str, str] = {}
         for name in progress(list(names), "Checking files"):
             try:
                 seen[name] = look(self.paths[name])
+            except NoMotion as error:
+                if required:
+                    errors[name] = str(error)
             except (SplError, OSError) as error:
-                errors[name] = error.with_traceback(None)  # Its frames would keep the file's arrays alive.
-                error.__cause__ = error.__context__ = None
+                errors[name] = str(error)
         return seen, errors
 
-    def leave_out(self, faults: Mapping[str, object], skip_bad: bool | None = None) -> dict[str, str]:
+    def leave_out(self, faults: Mapping[str, str], skip_bad: bool | None = None) -> dict[str, str]:
         """Raises one error that lists all `faults`, unless they are to be skipped. None means that they cannot be."""
         if faults and not skip_bad:
             count = "1 file" if len(faults) == 1 else f"{len(faults)} files"
             advice = "" if skip_bad is None else " Mend or remove them, or leave them out with --skip_bad."
             lines = "".join(f"\n  {faults[name]}" for name in sorted(faults))
             raise SplError(f"The {self.name} dataset cannot use {count} below {self.source}.{advice}{lines}")
-        return {name: str(fault).replace(f"{self.source}{os.sep}", "") for name, fault in faults.items()}
+        return {name: fault.replace(f"{self.source}{os.sep}", "") for name, fault in faults.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitSource(FileSource):
+    """Files whose splits the user may list, and of which some may be bad.
+
+    Attributes:
+        split_dir: Holds the list files, if the splits come from lists.
+        skip_bad: Leave out files that cannot be used, and do not stop at them.
+    """
+
+    split_dir: Path | None = None
+    skip_bad: bool = False
+
+    def state(self) -> object:
+        lists = sorted(self.split_dir.glob("*.txt")) if self.split_dir else []
+        return super().state(), [(path.name, path.read_bytes()) for path in lists if path.is_file()]
+
+    def require_clips(self, usable: Sized, left_out: Mapping[str, str]) -> None:
+        """Raises if no file is usable, with the first few reasons."""
+        if not usable:
+            reasons = "".join(f"\n  {name}: {why}" for name, why in itertools.islice(left_out.items(), 20))
+            raise SplError(f"Found no usable clips below {self.source}; expected {self.summary}{reasons}")
+
+
+def clip_name(relative: PurePath) -> str:
+    """A relative path as text that is the same on every system: macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", relative.as_posix().encode(errors="backslashreplace").decode())
 
 
 def digest(value: object) -> str:
@@ -123,14 +162,14 @@ def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
-def resampled_frames(path: Path, motion: Motion, fps: float) -> int:
-    """About how many frames a file's motion has at `fps`. Raises if that is past the limit."""
-    frames = math.ceil(len(motion) * fps / motion.fps)
+def resampled_frames(path: Path, skeleton: Skeleton, frames: int, fps: float, new_fps: float) -> int:
+    """How many frames a clip of the file at `path` has once resampled. Raises if that is past the limit."""
+    count = int((frames - 1) / frame_step(fps, new_fps) + 1e-6) + 1
     try:
-        check_size(frames, len(motion.skeleton))
+        check_size(count, len(skeleton))
     except SplError as error:
-        raise SplError(f"{path}: resampled from {motion.fps:g} to {fps:g} Hz, {error}") from None
-    return frames
+        raise SplError(f"{path}: resampled from {fps:g} to {new_fps:g} Hz, {error}") from None
+    return count
 
 
 def progress(items: Sequence[T], label: str) -> Iterable[T]:

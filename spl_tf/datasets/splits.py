@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
-from spl_tf.datasets.source import digest
+from spl_tf.datasets.source import clip_name, digest
 from spl_tf.datasets.store import SPLITS
 from spl_tf.errors import SplError
 
+UNLISTED = "in none of the list files"
 _LIST_FILES = (
     ("train.txt", "validation.txt", "test.txt"),
     ("training_fnames.txt", "validation_fnames.txt", "test_fnames.txt"),  # The paper's.
@@ -22,7 +23,7 @@ def read_lists(split_dir: Path) -> dict[str, tuple[str, str]]:
     for split, path in zip(SPLITS, (split_dir / name for name in names)):
         for number, line in enumerate(path.read_text(encoding="utf-8-sig", errors="replace").split("\n"), 1):
             if line.strip():
-                name, place = PureWindowsPath(line.strip()).as_posix(), f"{path}, line {number}"
+                name, place = clip_name(PureWindowsPath(line.strip())), f"{path}, line {number}"
                 if listed.setdefault(name, (split, place))[0] != split:
                     raise SplError(f"{name} is in two splits: {listed[name][1]} and {place}.")
     return listed
@@ -33,7 +34,8 @@ def by_lists(split_dir: Path, known: Mapping[str, str]) -> tuple[dict[str, str],
 
     `known` gives the file for each name by which a list may call it.
     """
-    assigned, faults = {}, {}
+    assigned: dict[str, str] = {}
+    faults = {}
     for name, (split, place) in read_lists(split_dir).items():
         if name not in known:
             faults[name] = f"{name} is missing, but listed in {place}; expected a path relative to the source."

@@ -1,9 +1,9 @@
 """The early AMASS release that came with DIP (Huang et al. 2018): Python 2 pickles of rotation matrices."""
 
 import io
-import math
 import pickle
 import pickletools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ from spl_tf import files, limits, specs
 from spl_tf.errors import SplError
 from spl_tf.geometry import rotmat_to_rotvec
 from spl_tf.io import Motion, NoMotion
+from spl_tf.io.motion import check_size
 
 _SPEC = specs.AMASS
+_VALUES = 9 * len(_SPEC.modelled)
 
 
 class _Dtype:
@@ -54,19 +56,21 @@ def _scalar(dtype: _Dtype, data: bytes) -> _Array:
     return _from_buffer(data, dtype, (), "C")
 
 
+_NUMPY: dict[str, Callable[..., object]] = {
+    "ndarray": _Array,
+    "_reconstruct": _Array,
+    "dtype": _Dtype,
+    "scalar": _scalar,
+    "_frombuffer": _from_buffer,
+}
+
+
 class _Unpickler(pickle.Unpickler):
     """Builds plain values and stand-ins for arrays. It imports nothing and calls nothing that a file names."""
 
     def find_class(self, module: str, name: str) -> Any:
-        arrays = {
-            "ndarray": _Array,
-            "_reconstruct": _Array,
-            "dtype": _Dtype,
-            "scalar": _scalar,
-            "_frombuffer": _from_buffer,
-        }
-        if module.partition(".")[0] == "numpy" and name in arrays:
-            return lambda *arguments: arrays[name](*arguments)  # A new function: a pickle can set attributes on it.
+        if module.partition(".")[0] == "numpy" and name in _NUMPY:
+            return lambda *arguments: _NUMPY[name](*arguments)  # A new function: a pickle can set attributes on it.
         if (module, name) == ("_codecs", "encode"):  # Python 3 writes bytes so in Python 2's protocols.
             return lambda text, _: text
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, but only NumPy arrays and plain values are allowed")
@@ -80,49 +84,43 @@ def _load(data: bytes) -> Any:
     return _Unpickler(io.BytesIO(data), encoding="latin-1").load()
 
 
-def _poses(value: Any) -> np.ndarray:
-    """`poses` as an array `(frames, values)`. It is stored as one, or as a list of arrays or of lists."""
-    if isinstance(value, _Array):
-        return value.numbers().astype(np.float64)
-    size = 9 * len(_SPEC.modelled)
-    if len(value) * size * 8 > limits.MAX_FILE_BYTES:
-        raise ValueError(f"its {len(value)} frames are over the limit of {limits.MAX_FILE_BYTES} bytes")
-    poses = np.empty((len(value), size))
-    for frame, row in enumerate(value):
-        numbers = row.numbers().ravel() if isinstance(row, _Array) else [float(number) for number in row]
-        if len(numbers) != size:
+def _matrices(poses: Any) -> np.ndarray:
+    """`(frames, joints, 3, 3)`, from one array or from a list of arrays or of lists."""
+    rows = poses.numbers() if isinstance(poses, _Array) else poses
+    check_size(len(rows), _SPEC.joints)
+    flat = np.empty((len(rows), _VALUES))
+    for frame, row in enumerate(rows):
+        numbers = row.numbers().ravel() if isinstance(row, _Array) else row
+        if len(numbers) != _VALUES:
             raise ValueError(f"frame {frame} has {len(numbers)} values")
-        poses[frame] = numbers
-    return poses
+        flat[frame] = numbers if isinstance(numbers, np.ndarray) else [float(number) for number in numbers]
+    matrices = flat.reshape(len(rows), -1, 3, 3)
+    square = np.abs(matrices @ matrices.swapaxes(-1, -2) - np.eye(3)).max(axis=(-2, -1)) < 0.01
+    sound = (square & (np.linalg.det(matrices) > 0)).all(axis=1)
+    if not sound.all():
+        raise ValueError(f"frame {np.argmin(sound)} holds something other than rotations")
+    return matrices
 
 
 def read_dip(path: files.PathLike) -> Motion:
     """Reads one clip at 60 Hz. The root and the joints that the release leaves out stay at rest."""
     path = Path(path).expanduser()
     if path.stat().st_size > limits.MAX_FILE_BYTES:
-        raise SplError(f"{path} is larger than the limit of {limits.MAX_FILE_BYTES} bytes.")
-    data = path.read_bytes()
+        raise SplError(f"{path}: the file is over the limit of {limits.MAX_FILE_BYTES} bytes.")
     try:
-        content = _load(data)
+        content = _load(path.read_bytes())
     except Exception as error:  # A damaged pickle can raise almost anything.
-        raise SplError(f"{path} is not a readable DIP pickle: {error}.") from error
+        raise SplError(f"{path}: this is not a readable DIP pickle: {error}.") from None
     if not isinstance(content, dict) or "poses" not in content:
-        raise NoMotion(f"{path} has no key 'poses'.")
-
-    shape = (len(_SPEC.modelled), 3, 3)
-    expected = f"expected frames of {math.prod(shape)} values, the rotation matrices of {shape[0]} joints"
+        raise NoMotion(f"{path}: there is no key `poses`, so the file holds no motion.")
     try:
-        poses = _poses(content["poses"])
+        with np.errstate(all="ignore"):
+            matrices = _matrices(content["poses"])
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
-        raise SplError(f"{path}, key 'poses': {error}; {expected}.") from error
-    if poses.shape[1:] != (math.prod(shape),) or not len(poses):
-        raise SplError(f"{path}, key 'poses': its shape is {poses.shape}; {expected}.")
-    matrices = poses.reshape(-1, *shape)
-    with np.errstate(all="ignore"):
-        square = np.abs(matrices @ matrices.swapaxes(-1, -2) - np.eye(3)).max(axis=(-2, -1)) < 0.01
-        sound = (square & (np.linalg.det(matrices) > 0)).all(axis=1)
-    if not sound.all():
-        raise SplError(f"{path}, key 'poses': frame {np.argmin(sound)} is not finite or not rotations; {expected}.")
-    rotations = np.zeros((len(poses), _SPEC.joints, 3))
+        raise SplError(
+            f"{path}: key `poses`: {str(error).rstrip('.')}; "
+            f"expected frames of {_VALUES} numbers, the rotation matrices of {len(_SPEC.modelled)} joints."
+        ) from None
+    rotations = np.zeros((len(matrices), _SPEC.joints, 3))
     rotations[:, _SPEC.modelled] = rotmat_to_rotvec(matrices)
-    return Motion(_SPEC.skeleton, rotations, np.zeros((len(poses), 3)), _SPEC.fps)
+    return Motion(_SPEC.skeleton, rotations, np.zeros((len(matrices), 3)), _SPEC.fps)

@@ -4,6 +4,7 @@ A row is one 50 Hz frame: the root's translation step in millimetres, then 32 ro
 rotation is exp(-e). The root's six columns are changes since the previous row.
 """
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from spl_tf.io.motion import Motion
 
 FPS = 50.0
 COLUMNS = 99
+_MOST_ROWS = min(limits.MAX_FRAMES, limits.MAX_JOINT_FRAMES // len(humans.H36M))
 _LARGEST = 1e6  # A kilometre in one frame. Anything beyond is damage, and could overflow.
 _FEET = [joint for joint, name in enumerate(humans.H36M.names) if name.endswith("ToeBase")]
 _NECK = humans.H36M.names.index("Neck")
@@ -34,11 +36,15 @@ def read_rows(path: files.PathLike) -> np.ndarray:
     """The file's numbers, `(frames, 99)`. Raises an error that names the first bad line."""
     path = Path(path).expanduser()
     if path.stat().st_size > limits.MAX_FILE_BYTES:
-        raise SplError(f"{path} is larger than the limit of {limits.MAX_FILE_BYTES} bytes.")
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-    numbered = {number: line for number, line in enumerate(lines, 1) if line.strip()}
-    if not numbered:
-        raise SplError(f"{path} is empty; expected rows of {COLUMNS} comma-separated numbers.")
+        raise SplError(f"{path}: the file is over the limit of {limits.MAX_FILE_BYTES} bytes.")
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        filled = ((number, line.strip()) for number, line in enumerate(file, 1) if not line.isspace())
+        numbered = dict(itertools.islice(filled, _MOST_ROWS + 1))
+    if not 0 < len(numbered) <= _MOST_ROWS:
+        raise SplError(
+            f"{path}: the file is {'too long' if numbered else 'empty'}; "
+            f"expected 1 to {_MOST_ROWS} rows of {COLUMNS} comma-separated numbers."
+        )
     for number, line in numbered.items():
         if (found := line.count(",") + 1) != COLUMNS:
             raise SplError(f"{path}, line {number}: found {found} comma-separated columns; expected {COLUMNS}.")
@@ -95,7 +101,8 @@ def _floor(places: np.ndarray) -> tuple[np.ndarray, float]:
     """
     toes = places[:, _FEET]
     body = places[:, _NECK] - toes.mean(axis=1)
-    upright = normal = normalize(body[body @ _UP >= np.quantile(body @ _UP, 0.97)].mean(axis=0))
+    tallness = body @ body[0]  # No recording starts lying down.
+    upright = normal = normalize(body[tallness >= np.quantile(tallness, 0.97)].mean(axis=0))
     pull = 0.002 * (np.eye(3) - np.outer(upright, upright))
     for _ in range(12):
         lower = toes[np.arange(len(toes)), np.argmin(toes @ normal, axis=1)]
