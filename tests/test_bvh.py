@@ -64,6 +64,15 @@ def test_recomputed_angles_carry_on_past_180_degrees_and_through_gimbal_lock(tmp
     np.testing.assert_allclose(rigs.rows(tmp_path / "out.bvh"), take.table(), atol=1e-3)
 
 
+def test_rounding_at_gimbal_lock_does_not_swing_the_channels(tmp_path):
+    take = rigs.take(swing=0)
+    take.values[1].update(Zrotation=np.full(30, 20.0), Xrotation=np.full(30, 90.0))
+    motion = read_motion(take.write(tmp_path / "in.bvh"))
+    noise = np.random.default_rng(0).normal(0, 1e-6, motion.rotations.shape)
+    write_motion(tmp_path / "out.bvh", motion.replace(rotations=motion.rotations + noise))
+    np.testing.assert_allclose(rigs.rows(tmp_path / "out.bvh"), take.table(), atol=1e-2)
+
+
 def test_a_channel_is_added_when_the_motion_needs_it(tmp_path):
     motion = read_motion(rigs.take(rigs.ODD).write(tmp_path / "in.bvh"))
     edited = motion.replace(rotations=motion.rotations + 0.3)

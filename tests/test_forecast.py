@@ -104,6 +104,15 @@ def test_joints_match_in_any_order_and_extra_ones_hold(learned, clip):
     np.testing.assert_array_equal(future.rotations[:, 7], clip.rotations[[-1] * 6, 2])
 
 
+def test_position_channels_that_differ_from_the_offsets_do_not_make_another_rig(constant, clip):
+    bones = clip.skeleton
+    blank = spl_tf.Skeleton(bones.names, bones.parents, np.roll(bones.offsets, 1, axis=1))
+    channels = {joint: np.tile(bones.offsets[joint], (30, 1)) for joint in range(1, 7)}
+    channels[2] = np.linspace((0, 0, 0), (0, -90, 0), 30)  # The head slides away, like a prop.
+    future = forecast(constant, clip.replace(skeleton=blank, translations=channels))
+    np.testing.assert_allclose(future.positions()[:, 3:], forecast(constant, clip).positions()[:, 3:], atol=1e-4)
+
+
 def test_a_mistake_says_what_the_model_needs(constant, clip):
     names, parents, offsets = clip.skeleton.names, clip.skeleton.parents, np.array(clip.skeleton.offsets)
     clips = {

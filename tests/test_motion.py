@@ -4,7 +4,7 @@ import rigs
 from scipy.spatial.transform import Rotation, Slerp
 
 from spl_tf import SplError
-from spl_tf.io import formats, read_motion, write_motion
+from spl_tf.io import formats, interpolation, read_motion, write_motion
 
 
 @pytest.fixture
@@ -38,6 +38,14 @@ def test_other_ratios_match_scipys_slerp(motion, rate, frames):
         (resampled.translations[2], motion.translations[2]),
     ]:
         np.testing.assert_allclose(new[:, 1], np.interp(after, before, old[:, 1]), atol=1e-6)
+
+
+def test_nlerp_stays_near_slerp_across_half_a_turn():
+    start = Rotation.from_rotvec([[0, 3.1, 0], [1, -2, 0.5]])
+    ends = np.stack([start.as_rotvec(), (start * Rotation.from_euler("y", 15, degrees=True)).as_rotvec()])
+    for share, pose in zip([0.2, 0.8], interpolation.nlerp(ends, np.array([0.2, 0.8]))):
+        expected = start * Rotation.from_euler("y", 15 * share, degrees=True)
+        assert (expected.inv() * Rotation.from_rotvec(pose)).magnitude().max() < 1e-4
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from spl_tf import geometry
 POSITIONS = ("Xposition", "Yposition", "Zposition")
 ROTATIONS = ("Xrotation", "Yrotation", "Zrotation")
 EULER_TRACK = "bvh_angles"  # In `Motion.tracks`: the angles as the file gave them, `(frames, joints, 3)`.
+_LOCKED = 89.99  # Degrees. Past this, a float32 forecast's rounding alone would swing the outer angles.
 
 
 def _order(channels: Sequence[str]) -> tuple[str, list[int]]:
@@ -38,7 +39,7 @@ def continuous_angles(rotmats: np.ndarray, channels: Sequence[str], start: np.nd
     order, axes = _order(channels)
     euler = np.vstack([start[axes], np.degrees(geometry.rotmat_to_euler(rotmats, order))])
     # At gimbal lock only the sum or the difference of the outer angles counts, so one of them stays where it was.
-    for frame in np.flatnonzero(np.abs(euler[1:, 1]) > 90 - 1e-5) + 1:
+    for frame in np.flatnonzero(np.abs(euler[1:, 1]) > _LOCKED) + 1:
         coupling = rotmats[frame - 1, axes[2], axes[0]]
         euler[frame, 0] -= coupling * (euler[frame - 1, 2] - euler[frame, 2])
         euler[frame, 2] = euler[frame - 1, 2]

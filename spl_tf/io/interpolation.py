@@ -48,11 +48,27 @@ def _quat_slerp() -> Callable[..., np.ndarray]:
     return tf.function(on_cpu, input_signature=signature, autograph=False)
 
 
-def slerp(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """Interpolates rotation vectors `(time, joints, 3)` along the shortest arcs. Whole frames are kept exactly."""
+def _blend(rotations: np.ndarray, frames: np.ndarray, mix: Callable[..., np.ndarray]) -> np.ndarray:
     result, after, weight = _neighbours(rotations, frames)
     between = np.flatnonzero(weight)
     if between.size:
         start, end = geometry.rotvec_to_quat(np.stack([result[between], after[between]], dtype=np.float64))
-        result[between] = geometry.quat_to_rotvec(np.asarray(_quat_slerp()(start, end, weight[between])))
+        result[between] = geometry.quat_to_rotvec(np.asarray(mix(start, end, weight[between])))
     return result
+
+
+def slerp(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Interpolates rotation vectors `(time, joints, 3)` along the shortest arcs. Whole frames are kept exactly."""
+    return _blend(rotations, frames, lambda *ends: _quat_slerp()(*ends))
+
+
+def nlerp(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """`slerp` for live use, where a call into TensorFlow costs as much as the model.
+
+    It follows the same arcs at a slightly uneven speed: within 1e-4 rad for a turn of 15 degrees between frames.
+    """
+
+    def chord(start: np.ndarray, end: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return (1 - weight) * start + np.copysign(weight, (start * end).sum(axis=-1, keepdims=True)) * end
+
+    return _blend(rotations, frames, chord)

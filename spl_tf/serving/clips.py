@@ -1,6 +1,5 @@
 """Forecasts a `Motion`, on its own rig and at its own rate."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -13,7 +12,7 @@ from spl_tf.io import Motion
 from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, confine_rotations
 from spl_tf.io.interpolation import frame_step, lerp, slerp
 from spl_tf.io.motion import check_size
-from spl_tf.serving.matching import match_joints
+from spl_tf.serving.matching import match_rig
 from spl_tf.serving.timeline import Timeline
 from spl_tf.specs import Spec
 
@@ -37,16 +36,6 @@ def _seed(spec: Spec, motion: Motion, step: float) -> Motion:
             f"{needed} frames at the clip's {motion.fps:.5g} Hz, but the clip has {len(motion)}."
         )
     return motion.at(len(motion) - 1 - step * np.arange(spec.seed_frames)[::-1], spec.fps)
-
-
-def _scale(spec: Spec, skeleton: geometry.Skeleton, joints: list[int]) -> float:
-    """The performer's size over the model's, by the bones below the root."""
-    below = [joint for joint, chain in enumerate(tree.ancestors(spec.skeleton.parents)) if spec.root in chain]
-    own, models = (
-        np.linalg.norm(offsets, axis=-1)[below].sum()
-        for offsets in (np.array(skeleton.offsets)[joints], np.array(spec.skeleton.offsets))
-    )
-    return own / models if own and models else 1.0
 
 
 def _posed(held: Motion, joints: list[int], rotations: np.ndarray) -> Motion:
@@ -91,14 +80,12 @@ def forecast(model: Any, motion: Motion, horizon_ms: float | None = None, *, act
         modelled, and position channels other than the root's, hold their last value.
     """
     spec = model.spec
-    # Where position channels replace a joint's offset, they tell its bone's length and direction.
-    skeleton = dataclasses.replace(motion.skeleton, offsets=np.median(motion[-spec.seed_frames :].offsets(), axis=0))
-    joints = match_joints(spec, skeleton)
+    joints, scale = match_rig(spec, motion)
     frames = _frame_count(spec, motion.fps, horizon_ms)
     check_size(frames, len(motion.skeleton))
     step = frame_step(motion.fps, spec.fps)
     seed = _seed(spec, motion, step)
-    root, scale = joints[spec.root], _scale(spec, skeleton, joints)
+    root = joints[spec.root]
 
     timeline = Timeline(model, seed.rotations[:, joints], seed.positions()[:, root] / scale, action)
     leads = np.arange(1, frames + 1) / step

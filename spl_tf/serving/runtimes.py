@@ -1,10 +1,12 @@
 """Exports a model for another runtime, and runs it there before the file is put in place."""
 
+import contextlib
 import dataclasses
 import importlib
 import json
+import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -30,6 +32,17 @@ def _optional(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise SplError(f"The {extra} format needs an extra ({error}): pip install 'spl_tf[{extra}]'") from None
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Holds back the converters' commentary and their warnings about gradients. The comparison is what counts."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.WARNING))
+    try:
+        yield
+    finally:
+        logging.disable(before)
 
 
 def _traced(model: Any, example: Arrays, batch: int | None) -> tuple[Any, list[Any]]:
@@ -151,7 +164,7 @@ def export(model: Any, path: PathLike, format: str = "saved_model", *, root_moti
         raise SplError(f"{path} holds files that are not a SavedModel's. Name a new or an empty folder.")
     example = _example(model.spec, chosen.batch, root_motion and not is_folder)
     expected = model.forecast(example)
-    with staged(target) as draft:
+    with staged(target) as draft, _quiet():
         chosen.write(model, draft, example)
         difference = _difference(chosen.load(draft, None)(example), expected, model.spec)
         if not difference <= _TOLERANCE:
@@ -170,4 +183,5 @@ def load_exported(path: PathLike, format: str = "saved_model", *, threads: int |
     load, source = choose(_FORMATS, format, "format").load, Path(path).expanduser()
     if not source.exists():
         raise SplError(f"{path} does not exist.")
-    return load(source, threads)
+    with _quiet():
+        return load(source, threads)

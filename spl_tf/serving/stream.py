@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from spl_tf import limits
 from spl_tf.errors import SplError
-from spl_tf.io.interpolation import lerp, slerp
+from spl_tf.io.interpolation import lerp, nlerp
 from spl_tf.serving.timeline import Timeline
 
 
@@ -17,7 +17,7 @@ def _frame(values: ArrayLike, shape: tuple[int, ...], name: str) -> tuple[np.nda
     array = np.array(values, np.float64)[None]
     if array.shape[1:] != shape:
         raise SplError(f"`{name}` must have shape {shape}, but has {array.shape[1:]}.")
-    return array, ~(np.abs(array) <= limits.MAX_MAGNITUDE).all(axis=-1)
+    return array, np.asarray(~(np.abs(array) <= limits.MAX_MAGNITUDE).all(axis=-1))
 
 
 class Stream:
@@ -43,7 +43,6 @@ class Stream:
         self.reset()
         for root_position in (None, np.zeros(3)):
             self.push(np.zeros((self._spec.joints, 3)), root_position)
-        self.pose_at(500 / self._spec.fps)
         self.reset()
 
     def reset(self) -> None:
@@ -96,13 +95,13 @@ class Stream:
 
         frames = np.interp(self._grid, self._ages, np.arange(len(self._ages)))
         path = None if self._roots is None else lerp(self._roots, frames)
-        self._timeline = Timeline(self.model, slerp(self._poses, frames), path, self.action)
+        self._timeline = Timeline(self.model, nlerp(self._poses, frames), path, self.action)
         return self._timeline.until(spec.horizon)[0][1:].astype(np.float32)
 
     def pose_at(self, lead_ms: float) -> np.ndarray:
         """The pose `(joints, 3)` expected `lead_ms` after the newest frame, also past the model's horizon."""
         rotations, _, lead = self._until(lead_ms)
-        return slerp(rotations, lead)[0]
+        return nlerp(rotations, lead)[0]
 
     def root_at(self, lead_ms: float) -> np.ndarray:
         """The root's world position `(3,)` expected `lead_ms` after the newest frame."""
