@@ -104,7 +104,7 @@ def predict(given: Flags) -> None:
 
 def export(given: Flags) -> None:
     kind = given.get("format", "saved_model")
-    spl_tf.serving.export(_open(given["model"]), given["output"], format=kind)
+    spl_tf.serving.export(_open(given["model"]), given["output"], kind, root_motion=given.get("root_motion", False))
     print(f"Wrote {given['output']} ({kind}).")
 
 

@@ -36,7 +36,7 @@ COMMANDS = {
     "predict": Command(
         "Continue a BVH or npz clip.", ("model", "input", "output", "horizon_ms"), ("model", "input", "output")
     ),
-    "export": Command("Write a model for serving.", ("model", "output", "format"), ("model", "output")),
+    "export": Command("Write a model for serving.", ("model", "output", "format", "root_motion"), ("model", "output")),
     "prepare": Command("Read a dataset's files now, and say what was found.", _DATA, ("dataset",)),
     "models": Command("List the models and the pretrained weights."),
 }
@@ -87,6 +87,7 @@ def define() -> flags.FlagValues:
     add(text, "input", "A .bvh or .npz clip.")
     add(text, "output", "The file or folder to write; `predict` takes .bvh, .npz or .gif.")
     add(flags.DEFINE_enum, "format", "What to export (saved_model).", ["saved_model", "onnx", "litert"])
+    add(switch, "root_motion", "onnx, litert: also take and return root positions.")
     return values
 
 

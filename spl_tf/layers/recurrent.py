@@ -64,7 +64,8 @@ class Core(keras.layers.Layer):
             state = [zeros + self.start[k] if self.learn_state else zeros for k in range(self.states)]
         input_bias, cell_bias = self._biases()
         projected = on_rows(lambda x: ops.matmul(x, self.kernel) + input_bias, inputs)
-        arguments = (projected, ops.convert_to_tensor(self.recurrent_kernel), cell_bias, *state)
+        kernel = ops.reshape(self.recurrent_kernel, (self.units, -1))  # Read once, outside the loop.
+        arguments = (projected, kernel, cell_bias, *state)
         if training and inputs.shape[0] != 1:
             outputs, *state = ops.custom_gradient(self._sweep_with_gradient)(*arguments)
         else:

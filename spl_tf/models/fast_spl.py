@@ -10,7 +10,8 @@ from keras import ops
 from spl_tf import geometry as g
 from spl_tf.errors import choose
 from spl_tf.geometry import tree
-from spl_tf.geometry.arrays import Tensor, norm
+from spl_tf.geometry.arrays import Tensor, entries, norm, normalize
+from spl_tf.geometry.kinematics import chain
 from spl_tf.geometry.rotations import _cross
 from spl_tf.layers import Linear, StructuredPrediction
 from spl_tf.layers.linear import on_rows, scaled_glorot
@@ -99,6 +100,10 @@ def rms(x: Tensor) -> Tensor:
     return x * ops.rsqrt(ops.mean(x * x, axis=-1, keepdims=True) + 1e-4)
 
 
+def each(f: Any, x: Tensor) -> Tensor:
+    return ops.stack([f(c) for c in ops.unstack(x, axis=-1)], -1)
+
+
 def squash(x: Tensor) -> Tensor:
     return x * ops.rsqrt(ops.sqrt(1 + x * x))
 
@@ -125,6 +130,7 @@ class FastSpl(Forecaster):
             tips[t, below] = 1 / len(below)
         self.tips = tips
         self.relative = (np.eye(n) - np.array([[p == k for k in range(n)] for p in token_parents])).astype("float32")
+        self.above = (np.linalg.inv(self.relative) * (np.arange(n) > 0)).astype("float32")
         rest = g.forward_kinematics(np.tile(np.eye(3), (spec.joints, 1, 1)), parents, spec.skeleton.offsets)[1]
         self.size = float(np.linalg.norm(rest - rest[spec.root], axis=-1).mean()) or 1.0
         count = min(o["looks"], spec.seed_frames - 1)
@@ -138,7 +144,7 @@ class FastSpl(Forecaster):
         ).astype("float32")
         self.is_root = (np.arange(n) == 0).astype("float32")
         f = self._features({"rotations": ops.zeros((1, spec.seed_frames, spec.joints, 3))}, False)
-        width, F = f["x"].shape[-1], f["v"].shape[-1]
+        width, F = f["x"].shape[-1], f["v"][0].shape[-1]
         if o["embed"] != "joint":
             self.embedding = Linear(o["units"])
         if o["embed"] != "shared":
@@ -160,7 +166,6 @@ class FastSpl(Forecaster):
                 output_scale=0.05,
             )
         self.filters = self.add_weight((2, F, (o["experts"] + 1) * K), keras.initializers.RandomNormal(0, 0.01))
-        self.own_filters = self.add_weight((n, 1, 2, 1, 1), "zeros")
         self.seeds = keras.random.SeedGenerator()
         self._network(f, False)
 
@@ -169,12 +174,16 @@ class FastSpl(Forecaster):
         return self.span
 
     def _body(self, quats: Tensor) -> tuple[Tensor, Tensor]:
+        """quats (joints, poses, 4) -> turns (tokens, 3, 3, poses), places (joints, 3, poses)"""
         spec = self.spec
-        keep = (np.arange(spec.joints) != spec.root).astype("float32")[:, None]
-        quats = quats * keep + (1 - keep) * np.array([0, 0, 0, 1], "float32")
-        return g.forward_kinematics(
-            g.quat_to_rotmat(quats), spec.skeleton.parents, np.array(spec.skeleton.offsets, "float32") / self.size
+        local = ops.stack([e for e in entries(g.quat_to_rotmat(quats), "m")], 1)
+        local = ops.reshape(local, (spec.joints, 3, 3, -1))
+        keep = (np.arange(spec.joints) != spec.root).astype("float32")[:, None, None, None]
+        local = local * keep + (1 - keep) * np.eye(3, dtype="float32")[..., None]
+        turns, places = chain(
+            local, spec.skeleton.parents, np.array(spec.skeleton.offsets, "float32")[..., None] / np.float32(self.size)
         )
+        return ops.stack([turns[j] for j in self.tokens]), ops.stack(places)
 
     def _heading(self, quats: Tensor) -> Tensor:
         q = quats[:, self.spec.root]
@@ -183,21 +192,31 @@ class FastSpl(Forecaster):
         return q
 
     def _features(self, seed: Frames, training: bool) -> dict:
-        spec = self.spec
+        spec, n, F = self.spec, len(self.tokens), len(self.lags)
         at = (spec.seed_frames - 1 - self.lags).tolist()
-        quats = g.rotvec_to_quat(ops.take(seed["rotations"], at, axis=1))
-        rate = (spec.fps / np.diff(self.lags)).astype("float32")[:, None, None]
-        turns, places = self._body(quats)
-        own = ops.take(quats, self.tokens, axis=2)
-        local = g.quat_to_rotvec(g.quat_multiply(g.quat_conjugate(own[:, 1:]), own[:, :-1])) * rate
-        turns = ops.take(turns, self.tokens, axis=2)
-        axes = ops.swapaxes(turns, -1, -2)
-        spin = 0.5 * ops.sum(_cross(axes[:, 1:], axes[:, :-1]), axis=-2) * rate
-        tips = ops.einsum("tj,bfjc->bftc", self.tips, places)
-        speed = (tips[:, :-1] - tips[:, 1:]) * rate * 2
-        heading = self._heading(quats[:, 0])
-        root = self.is_root[:, None]
-        known = ops.zeros_like(local[:, :1, :1, :1])
+        rot = ops.transpose(ops.take(seed["rotations"], at, axis=1), (3, 2, 1, 0))  # 3, J, F, B
+        quats = g.rotvec_to_quat(ops.stack(ops.unstack(rot), -1))
+        rate = (spec.fps / np.diff(self.lags)).astype("float32")[:, None]
+        turns, places = self._body(each(lambda c: ops.reshape(c, (spec.joints, -1)), quats))
+        turns, places = ops.reshape(turns, (n, 3, 3, F, -1)), ops.reshape(places, (spec.joints, 3, F, -1))
+        own = each(lambda c: ops.take(c, self.tokens, axis=0), quats)
+        *axial, w = ops.unstack(
+            g.quat_multiply(g.quat_conjugate(each(lambda c: c[:, 1:], own)), each(lambda c: c[:, :-1], own)), axis=-1
+        )
+        scale = ops.where(w < 0, -2.0, 2.0) * rate
+        axial = [a * scale for a in axial]
+        local = ops.stack(axial, 1)  # n, 3, F-1, B
+        root = self.is_root[:, None, None, None]
+
+        def across(matrix: np.ndarray, x: Tensor) -> Tensor:
+            return ops.reshape(ops.matmul(matrix, ops.reshape(x, (x.shape[0], -1))), (n, *x.shape[1:-1], -1))
+
+        spin = sum(turns[:, :, c, :-1] * axial[c][:, None] for c in range(3))
+        spin = across(self.above, spin)
+        speed = across(self.tips * (1 - self.is_root[:, None]), places[:, :, :-1] - places[:, :, 1:]) * rate * 2
+        last = g.rotvec_to_quat(seed["rotations"][:, -1])
+        heading = self._heading(last)
+        known = ops.zeros_like(last[:, 0, 0])
         if "root_positions" in seed:
             known = known + 1
             if training:
@@ -206,37 +225,39 @@ class FastSpl(Forecaster):
                 local = local * (1 - root * ops.cast(u < self.root_dropout / 3, "float32"))
             path = ops.take(seed["root_positions"], at, axis=1)
             step = (
-                g.quat_rotate(g.quat_conjugate(heading)[:, None], path[:, :-1] - path[:, 1:])[:, :, None]
+                ops.transpose(g.quat_rotate(g.quat_conjugate(heading)[:, None], path[:, :-1] - path[:, 1:]))
                 * rate
                 / self.size
                 * known
             )
-            spin, speed = spin + root * step, speed * (1 - root) + root * step
-        else:
-            speed = speed * (1 - root)
-        v = ops.transpose(ops.stack([local, spin, speed], 0), (3, 1, 0, 4, 2))  # tokens, batch, kind, axis, time
-        r = min(7, v.shape[-1])
-        v = ops.concatenate([v, (v[..., : r - 1] - v[..., 1:r]) * 2], -1)
-        used = ops.take(v, ["lwp".index(c) for c in self.feats], axis=2)
-        n = len(self.tokens)
-        dynamic = ops.reshape(squash(used * 3) * 0.7, (n, -1, len(self.feats) * 3 * v.shape[-1]))
+            spin, speed = spin + root * step, speed + root * step
+        r = min(7, F - 1)
+        kinds = {}
+        for c, v in zip("lwp", (local, spin, speed)):
+            kinds[c] = ops.transpose(
+                ops.concatenate([v, (v[:, :, : r - 1] - v[:, :, 1:r]) * 2], 2), (0, 3, 1, 2)
+            )  # n, B, 3, T
+        dynamic = [ops.reshape(squash(kinds[c] * 3) * 0.7, (n, -1, 3 * kinds[c].shape[-1])) for c in self.feats]
+        tips = ops.transpose(across(self.tips, places[:, :, 0]), (0, 2, 1))
+        turns = ops.transpose(turns[:, :, :, 0], (0, 3, 1, 2))
+        mine = ops.transpose(ops.take(last, self.tokens, axis=1), (1, 0, 2))
+        root = self.is_root[:, None, None]
         pose = ops.concatenate(
-            [g.rotmat_to_sixd(g.quat_to_rotmat(own[:, 0])) * (1 - root), g.rotmat_to_sixd(turns[:, 0]), tips[:, 0]], -1
+            [g.rotmat_to_sixd(g.quat_to_rotmat(mine)) * (1 - root), g.rotmat_to_sixd(turns), tips], -1
         )
         if training and self.pose_noise:
             pose = pose + self.pose_noise * keras.random.normal(ops.shape(pose), seed=self.seeds)
-        pose = ops.concatenate([2 * pose, known[:, 0] * root], -1)
-        x = ops.concatenate([dynamic, ops.transpose(pose, (1, 0, 2))], -1)
-        bone = tips[:, 0] - ops.take(places[:, 0], self.tokens, axis=1)
+        x = ops.concatenate([*dynamic, 2 * pose, known[:, None] * root], -1)
+        bone = tips - ops.transpose(ops.take(places[:, :, 0], self.tokens, axis=0), (0, 2, 1))
         return dict(
             x=x,
-            v=ops.take(v, [0, 2 if self.world == "aim" else 1], axis=2),
-            turns=turns[:, 0],
+            v=[kinds["l"], kinds["p" if self.world == "aim" else "w"]],
+            turns=turns,
             bone=bone,
-            last=own[:, 0],
+            last=mine,
             heading=heading,
-            known=known[:, 0, 0, 0],
-            quats=quats[:, :1],
+            known=known,
+            quats=last,
         )
 
     def _network(self, f: dict, training: bool) -> tuple[Tensor, Tensor]:
@@ -266,31 +287,42 @@ class FastSpl(Forecaster):
         else:
             out = self.output_layer(ops.reshape(ops.transpose(h, (1, 0, 2)), (-1, n * self.units)))
             out = ops.transpose(ops.reshape(out, (-1, n, self.out_size)), (1, 0, 2))
-        c = ops.reshape(out[..., : 6 * K], (n, -1, 2, 3, K))
-        filtered = ops.reshape(ops.einsum("jbsaf,sfk->jbsak", f["v"], self.filters), (n, -1, 2, 3, self.experts + 1, K))
-        c = c + filtered[..., 0, :] * (1 + self.own_filters)
-        if self.experts:
-            gates = ops.reshape(out[..., 6 * K :], (n, -1, 2, 1, self.experts, 1))
-            c = c + ops.sum(filtered[..., 1:, :] * gates, axis=-2)
-        c = ops.transpose(c, (2, 1, 4, 0, 3))  # slot, batch, K, tokens, 3
-        root = self.is_root[:, None]
-        local, world = c[0] * (root + self.local * (1 - root)), c[1] * (1 - root)
+        out, E = ops.cast(out, "float32"), self.experts
+        slots = []
+        for s in range(2):
+            c = ops.reshape(out[..., 3 * K * s : 3 * K * (s + 1)], (n, -1, 3, K))
+            parts = ops.split(on_rows(lambda v, s=s: ops.matmul(v, self.filters[s]), f["v"][s]), E + 1, -1)
+            c = c + parts[0]
+            for e in range(E):
+                c = c + parts[e + 1] * out[..., 6 * K + s * E + e, None, None]
+            slots.append(ops.transpose(c, (2, 0, 3, 1)))  # 3, n, K, B
+        root = self.is_root[:, None, None]
+        local, world = slots[0] * (root + self.local * (1 - root)), slots[1] * (1 - root)
+
+        def relative(x: Tensor) -> list[Tensor]:
+            return [ops.reshape(ops.matmul(self.relative, ops.reshape(c, (n, -1))), (n, K, -1)) for c in x]
+
+        local, world = ops.unstack(local), ops.unstack(world)
         if self.world == "aim":
             bone = f["bone"][:, None]
-            world = (
-                _cross(bone, ops.einsum("ij,bkjc->bkic", self.relative, world))
-                * 0.5
-                / (ops.sum(bone * bone, -1, keepdims=True) + 0.1)
+            world = ops.unstack(
+                _cross(bone * 0.5 / (ops.sum(bone * bone, -1, keepdims=True) + 0.1), ops.stack(relative(world), -1)),
+                axis=-1,
             )
         if self.world != "none":
-            world = ops.einsum("ij,bkjc->bkic", self.relative, world)
-            local = local + ops.sum(f["turns"][:, None] * world[..., None], axis=-2)
-        quats = g.quat_multiply(f["last"][:, None], g.rotvec_to_quat(ops.einsum("tk,bkjc->btjc", self.basis, local)))
-        path = ops.einsum("tk,bkc->btc", self.basis, c[1][:, :, 0]) * self.size
+            world, turns = relative(world), ops.transpose(f["turns"], (2, 3, 0, 1))
+            local = [local[c] + sum(turns[r, c, :, None] * world[r] for r in range(3)) for c in range(3)]
+        half = [ops.einsum("tk,jkb->jtb", self.basis / 2, c) for c in local]
+        scale = ops.rsqrt(1 + sum(c * c for c in half))
+        quats = g.quat_multiply(
+            each(lambda c: c[:, None], f["last"]), ops.stack([*(c * scale for c in half), scale], -1)
+        )  # n, T, B, 4
+        path = ops.einsum("tk,ckb->btc", self.basis, slots[1][:, 0]) * self.size
         return quats, g.quat_rotate(f["heading"][:, None], path)
 
     def _one_pass(self, seed: Frames) -> Frames:
         quats, path = self._network(self._features(seed, False), False)
+        quats = ops.transpose(quats, (2, 1, 0, 3))
         skip = 0 if "root_positions" in seed or self.spec.root in self.spec.modelled else 1
         future = {
             "rotations": self.with_joints(
@@ -357,27 +389,43 @@ class FastSpl(Forecaster):
             past = past + level * normal(S, spec.joints, 3)
         f = self._features({**seed, "rotations": past}, True)
         quats, path = self._network(f, True)
-        quats, path = quats[:, :H], path[:, :H]
-        target = ops.take(g.rotvec_to_quat(true), self.tokens, axis=2)
-        chord = 2 * g.quat_multiply(g.quat_conjugate(target), quats)[..., :3]
-        angles = norm(chord)
-        gap = (
-            self._body(self.with_joints(f["quats"], quats, self.tokens))[1]
-            - self._body(self.with_joints(f["quats"], target, self.tokens))[1]
+        quats, path, n = each(lambda c: c[:, :H], quats), path[:, :H], len(self.tokens)
+        target = g.rotvec_to_quat(
+            ops.stack(ops.unstack(ops.transpose(ops.take(true, self.tokens, axis=2), (3, 2, 1, 0))), -1)
         )
-        loss = self.rotation_weight * ops.mean(angles[:, :, 1:], -1) + self.position_weight * 2 * ops.mean(
-            norm(gap), -1
+        x, y, z, _ = ops.unstack(g.quat_multiply(g.quat_conjugate(target), quats), axis=-1)
+        squares = 4 * (x * x + y * y + z * z) + 1e-10
+        angles = ops.sqrt(squares)
+        held = ops.transpose(f["quats"], (2, 1, 0))[:, :, None] + ops.zeros((H, 1))
+        index = [self.tokens.index(j) if j in self.tokens else n + j for j in range(spec.joints)]
+
+        def places(q: Tensor) -> Tensor:
+            whole = [
+                ops.reshape(ops.take(ops.concatenate([c, h]), index, axis=0), (spec.joints, -1))
+                for c, h in zip(ops.unstack(q, axis=-1), ops.unstack(held))
+            ]
+            return ops.reshape(self._body(ops.stack(whole, -1))[1], (spec.joints, 3, H, -1))
+
+        def distance(d: Tensor) -> Tensor:
+            return ops.mean(ops.sqrt(ops.sum(d * d, 1) + 1e-10), 0)
+
+        gap = places(quats) - places(target)
+        loss = (
+            self.rotation_weight * ops.mean(angles[1:], 0)
+            + self.position_weight * 2 * distance(gap)
+            + self.root_weight * angles[0]
         )
-        loss = loss + self.root_weight * angles[:, :, 0]
-        n = len(self.tokens)
         if self.pose_weight:
-            loss = loss + self.pose_weight * norm(angles[:, :, 1:]) / n**0.5
+            loss = loss + self.pose_weight * ops.sqrt(ops.mean(squares[1:], 0))
         if self.euler_weight:
-            loss = loss + self.euler_weight * norm(norm(euler_difference(target, quats)[:, :, 1:])) / n**0.5
-        if self.velocity_weight:
-            loss = loss + self.velocity_weight * 2 * ops.mean(
-                norm(gap - ops.pad(gap, [[0, 0], [1, 0], [0, 0], [0, 0]])[:, :-1]), -1
+            loss = loss + self.euler_weight * ops.sqrt(
+                ops.mean(ops.sum(ops.square(euler_difference(target, quats)[1:]), -1), 0) + 1e-10
             )
+        if self.velocity_weight:
+            loss = loss + self.velocity_weight * 2 * distance(
+                gap - ops.pad(gap, [[0, 0], [0, 0], [1, 0], [0, 0]])[:, :, :-1]
+            )
+        loss = ops.transpose(loss)
         if "root_positions" in seed and "root_positions" in future:
             miss = norm(seed["root_positions"][:, -1:] + path - future["root_positions"][:, :H]) / self.size
             loss = loss + self.root_weight * miss * f["known"][:, None]

@@ -153,6 +153,13 @@ class Forecaster(keras.Model):
         elif self.optimizer is not None and not self.optimizer.built:
             self.optimizer.build(self.trainable_variables)
 
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        """Under `tf.distribute` Keras builds from an average of the replicas' batches, which fails across workers."""
+        lengths = (self.spec.seed_frames, self.spec.horizon)
+        super()._maybe_symbolic_build(
+            data_batch=tuple(np.zeros((1, n, self.spec.joints, 3), "float32") for n in lengths)
+        )
+
     @property
     def _has_metrics(self) -> bool:
         return getattr(self, "_compile_metrics", None) is not None
@@ -197,6 +204,12 @@ class Forecaster(keras.Model):
         check_horizon(horizon)
         seed = {k: np.asarray(v, np.int32 if k == "action" else np.float32) for k, v in as_frames(inputs).items()}
         check_frames(seed, self.spec, self.spec.seed_frames, "seed")
+        if (
+            self.uses_action
+            and "action" in seed
+            and not np.isin(seed["action"], range(-1, len(self.spec.actions))).all()
+        ):
+            raise SplError(f"An action must be -1 for none, or an index into {self.spec.actions}.")
         total, parts = len(seed["rotations"]), []
         if not total:
             raise SplError("The seed holds no windows; expected at least one.")

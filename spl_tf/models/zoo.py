@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from spl_tf.errors import choose
+from spl_tf.errors import SplError, choose
 from spl_tf.models.aged import aged
 from spl_tf.models.baselines import ConstantVelocity, ZeroVelocity
 from spl_tf.models.fast_spl import FastSpl
@@ -47,6 +47,10 @@ def list_models() -> list[str]:
 
 def create_model(name: str, spec: Spec, **options: Any) -> Forecaster:
     """A new, built and compiled model. Keywords override its published sizes and settings."""
-    model = choose(MODELS, name, "model")(spec, name=name, **options)
+    family = choose(MODELS, name, "model")
+    try:
+        model = family(spec, name=name, **options)
+    except TypeError as error:
+        raise SplError(f"{name} cannot be made with the options {options}: {error}") from error
     model.compile()
     return model

@@ -1,0 +1,92 @@
+"""What the speed benchmark runs, and how it is timed."""
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from spl_tf import specs
+from spl_tf.geometry import tree
+
+BATCH = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """One network at one size."""
+
+    model: str
+    spec: specs.Spec
+    units: int
+
+    @property
+    def teacher_forced(self) -> bool:
+        return self.model == "rnn_spl"
+
+    @property
+    def joint_size(self) -> int:
+        return 9 if self.teacher_forced else 3
+
+    @property
+    def channels(self) -> int:
+        return len(self.spec.modelled) * self.joint_size
+
+    @property
+    def ancestors(self) -> list[list[int]]:
+        return tree.ancestors(self.spec.modelled_parents)
+
+    def random(self, batch: int, *pose: int) -> np.ndarray:
+        """Windows of smooth random values."""
+        shape = (batch, self.spec.seed_frames + self.spec.horizon, *pose)
+        return (0.03 * np.random.default_rng(0).normal(size=shape).cumsum(axis=1)).astype(np.float32)
+
+
+CASES = {
+    "rnn_spl/amass/1024": Case("rnn_spl", specs.AMASS, 1024),
+    "seq2seq_sampling_spl/amass/1024": Case("seq2seq_sampling_spl", specs.AMASS, 1024),
+    "rnn_spl/h36m/256": Case("rnn_spl", specs.H36M, 256),
+    "seq2seq_sampling_spl/h36m/256": Case("seq2seq_sampling_spl", specs.H36M, 256),
+}
+
+
+def median_ms(call: Callable[[], Any], seconds: float = 1.5) -> float:
+    """The median time of at least three calls, after two that warm up."""
+    call()
+    call()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < seconds:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def time_fit(model: Any, batches: Any, seconds: float = 4.0) -> tuple[float, float]:
+    """Runs Keras's `fit` on endless batches. Returns when the first step ended, and the median step in ms."""
+    import keras
+
+    ends: list[float] = []
+
+    class Clock(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+            float(logs["loss"])  # Waits for the device.
+            ends.append(time.time())
+            self.model.stop_training = len(ends) > 4 and ends[-1] - ends[1] > seconds
+
+    model.fit(batches, steps_per_epoch=10**6, verbose=0, callbacks=[Clock()], shuffle=False)
+    return ends[0], 1000 * float(np.median(np.diff(ends[1:])))
+
+
+def repeated(batch: Any) -> Any:
+    """One batch for ever, already on the device, in the form that the Keras back end reads fastest."""
+    import keras
+
+    if keras.backend.backend() != "tensorflow":
+        batch = keras.tree.map_structure(keras.ops.convert_to_tensor, batch)
+        return (batch for _ in range(10**6))
+    import tensorflow as tf
+
+    return tf.data.Dataset.from_tensors(batch).repeat()

@@ -1,0 +1,32 @@
+"""The benchmark's networks, as this package builds them. Its times include all geometry, in and out."""
+
+import tempfile
+from functools import partial
+from typing import Any
+
+import keras
+from cases import BATCH, Case, median_ms, repeated, time_fit
+
+import spl_tf
+
+
+def measure(case: Case, precision: str, xla: bool | None) -> dict[str, Any]:
+    keras.config.set_dtype_policy(precision)
+    model = spl_tf.create_model(case.model, case.spec, units=case.units)
+    model.compile(jit_compile="auto" if xla is None else xla)
+    windows = case.random(BATCH, case.spec.joints, 3)
+    seeds, futures = windows[:, : case.spec.seed_frames], windows[:, case.spec.seed_frames :]
+    model.adapt([(seeds, futures)])
+    first, step = time_fit(model, repeated((seeds, futures)))
+    result = {"parameters": sum(w.numpy().size for w in model.trainable_weights), "first_step_at": first, "step": step}
+    for batch in (1, BATCH):
+        result[f"forecast_{batch}"] = median_ms(partial(model.predict, seeds[:batch]))
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        with tempfile.TemporaryDirectory() as folder:
+            model.export(folder)
+            loaded = tf.saved_model.load(folder)
+        serve = loaded.signatures["serving_default"]
+        result["saved_model_1"] = median_ms(lambda: serve(rotations=tf.constant(seeds[:1]))["rotations"].numpy())
+    return result

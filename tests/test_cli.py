@@ -1,0 +1,83 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import fake_data
+import pytest
+
+import spl_tf
+from spl_tf.cli import flags
+from spl_tf.cli.main import main
+
+FLAGFILES = sorted(Path(__file__).parents[1].glob("experiments/*/*.flags"))
+
+
+def test_own_clips_go_from_training_to_a_forecast_and_a_served_model(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    clips = fake_data.write_folder(tmp_path / "my clips [é]", map(fake_data.biped, range(5)))
+    Path("tiny.flags").write_text("--set=units=8\n--set=blocks=1\n--steps=4\n--validations=1\n--noxla\n")
+    assert main(["train", "--dataset=folder", f"--source={clips.name}", "--workdir=run", "--flagfile=tiny.flags"]) == 0
+    assert "zero-velocity" in capsys.readouterr().out
+
+    assert main(["evaluate", "--model=run", "--json=report.json"]) == 0
+    report, scores = (json.loads(Path(name).read_text()) for name in ("report.json", "run/scores.json"))
+    assert report["metrics"]["position"]["mean"] == pytest.approx(
+        scores["reports"][-1]["metrics"]["position"]["mean"], rel=1e-4
+    )
+
+    clip = next(clips.glob("*.bvh"))
+    assert main(["predict", "--model=run", f"--input={clip}", "--output=next.bvh", "--horizon_ms=200"]) == 0
+    assert len(spl_tf.read_motion("next.bvh")) == 12
+    assert main(["export", "--model=run", "--output=served"]) == 0
+    assert Path("served/saved_model.pb").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fly", "Unknown command 'fly'"),
+        ("train --stepz=3", "stepz"),
+        ("train --steps=0", "`steps` must be at least 1"),
+        ("train --set=units", "NAME=VALUE"),
+        ("train --flagfile=nowhere", "nowhere"),
+        ("train --model=zero_velocity", "nothing to train"),
+        ("train --dataset=h36m --source=nowhere", "nowhere"),
+        ("train --source=clips", "source"),
+        ("train --protocol=h36m_euler", "h36m"),
+        ("train --split=test", "does not take --split"),
+        ("evaluate", "needs --model"),
+        ("evaluate --model=rnn_spl", "not a trained model"),
+        ("evaluate --model=fast_spl_h36m", "has another"),
+        ("export --model=nowhere --output=out", "no model at nowhere"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_a_failing_status(command, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(command.split()) == 1
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_does_not_wait_for_tensorflow():
+    script = "import sys; from spl_tf.cli.main import main; main(['train', '--help']); print('keras' in sys.modules)"
+    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "--workdir" in output and output.endswith("False\n")
+
+
+def test_models_lists_the_zoo_without_start_up_noise():
+    done = subprocess.run([sys.executable, "-m", "spl_tf", "models"], capture_output=True, text=True)
+    assert {*spl_tf.list_models(), "fast_spl_h36m", "fast_spl_smpl"} <= set(done.stdout.split())
+    assert done.stderr == ""
+
+
+@pytest.mark.parametrize("path", FLAGFILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_each_flagfile_is_the_configuration_of_its_results(path):
+    config = flags.to_config(flags.parse("train", [f"--flagfile={path}"]))
+    results = [*path.parent.glob(f"{path.stem}.json"), *path.parent.glob(f"{path.stem}.seed*.json")]
+    assert results
+    for result in results:
+        ran = json.loads(result.read_text())["config"]
+        assert (ran["model"], ran["dataset"], ran["options"]) == (config.model, config.dataset, config.options)
+        assert (ran["train_split"], ran["batch_size"]) == (config.train_split, config.batch_size)
+        assert config.steps in (None, ran["steps"])

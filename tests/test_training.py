@@ -1,0 +1,174 @@
+import dataclasses
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pytest
+import toys
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import spl_tf
+from spl_tf.datasets import Dataset
+from spl_tf.errors import SplError
+from spl_tf.training import Config, folder, train
+
+# Dropout, a step counter and a schedule: all of them must survive a restart.
+OPTIONS = {"units": 8, "layers": 1, "dropout": 0.2, "truth_decay": 0.98, "schedule": "cosine"}
+CONFIG = Config("quaternet", OPTIONS, steps=100, batch_size=4, validations=2, keep="last", mirror=True)
+# The gradient is always clipped, and nothing is random, so that several devices must agree with one.
+SHARED = Config("seq2seq_spl", {"units": 8, "head_units": 8, "clip": 0.01}, steps=6, batch_size=8, validations=1)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return toys.dataset(tmp_path_factory.mktemp("toy") / "data")
+
+
+@pytest.fixture(scope="module")
+def unbroken(data, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("unbroken")
+    return workdir, train(CONFIG, workdir, data)
+
+
+@pytest.fixture(scope="module")
+def one_device(data, tmp_path_factory):
+    return train(SHARED, tmp_path_factory.mktemp("single"), data).model
+
+
+def start(data, workdir, config, *blow, **environment):
+    script = Path(__file__).with_name("toy_run.py")
+    arguments = [script, data.folder, workdir, json.dumps(dataclasses.asdict(config)), *blow]
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)], env=os.environ | environment, stdout=subprocess.PIPE, text=True
+    )
+
+
+def assert_same_weights(a, b, atol=0.0):
+    for ours, theirs in zip(a.get_weights(), b.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=atol, rtol=0)
+
+
+def test_the_run_folder_holds_config_versions_model_scores_and_logs(unbroken):
+    workdir, result = unbroken
+    record, scores = (json.loads((workdir / name).read_text()) for name in ("config.json", "scores.json"))
+    assert (record["config"]["speed"], record["config"]["seed"], record["format_version"]) == (1.0, 0, 1)
+    assert "keras" in record["versions"]
+    assert [report["split"] for report in scores["reports"]] == ["validation", "test"]
+    assert scores["history"][1]["validation"] < scores["history"][0]["validation"]
+    assert [event.step for event in EventAccumulator(str(workdir / "logs")).Reload().Tensors("validation")] == [50, 100]
+    assert_same_weights(spl_tf.load_model(workdir), result.model)
+
+
+def test_a_killed_run_resumes_to_the_same_weights(data, unbroken, tmp_path):
+    assert start(data, tmp_path, CONFIG, signal.SIGKILL.value, 63).wait(300) == -signal.SIGKILL
+    (tmp_path / ".partial-left").mkdir()
+    steps = []
+    result = train(CONFIG, tmp_path, data, lambda _, progress: steps.append(progress.step))
+    assert steps[0] == 61
+    assert not list(tmp_path.glob(".partial-*"))
+    assert_same_weights(result.model, unbroken[1].model)
+
+
+def test_ctrl_c_keeps_a_usable_model_and_resumes(data, unbroken, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        train(CONFIG, tmp_path, data, lambda _, progress: progress.step == 5 and signal.raise_signal(signal.SIGINT))
+    assert spl_tf.load_model(tmp_path).steps_done.numpy() == 6
+    assert_same_weights(train(CONFIG, tmp_path, data).model, unbroken[1].model)
+
+
+def test_a_run_folder_is_not_shared_or_overwritten(data, unbroken, tmp_path):
+    workdir, _ = unbroken
+    before = (workdir / "model.keras").read_bytes()
+    with pytest.raises(SplError, match="seed was 0, not 1"):
+        train(dataclasses.replace(CONFIG, seed=1), workdir, data)
+    with pytest.raises(SplError, match="the data has changed"):
+        train(CONFIG, workdir, toys.dataset(tmp_path / "data", fingerprint="other"))
+    with filelock.FileLock(workdir / ".lock"), pytest.raises(SplError, match="Another run is using"):
+        train(CONFIG, workdir, data)
+    assert (workdir / "model.keras").read_bytes() == before
+    (tmp_path / "model.keras").write_text("mine")
+    with pytest.raises(SplError, match="not a run folder"):
+        train(CONFIG, tmp_path, data)
+
+
+def test_a_nan_loss_stops_the_run_and_keeps_the_best_model(data, tmp_path):
+    poisoned = Dataset(data.folder)
+    poisoned.frames = data.frames.copy()
+
+    def poison(_, progress):
+        if progress.step == 10:
+            poisoned.frames[:] = np.nan
+
+    with pytest.raises(SplError, match=r"diverged at step .* NaN"):
+        train(dataclasses.replace(SHARED, steps=50, validations=10), tmp_path, poisoned, poison)
+    assert all(np.isfinite(weight).all() for weight in spl_tf.load_model(tmp_path).get_weights())
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, monkeypatch):
+    def fill(path, *args, **kwargs):
+        path.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    folder.save_checkpoint(tmp_path, [], folder.Progress(step=7))
+    monkeypatch.setattr(np, "savez", fill)
+    with pytest.raises(OSError, match="No space"):
+        folder.save_checkpoint(tmp_path, [], folder.Progress(step=8))
+    assert folder.restore_checkpoint(tmp_path, []).step == 7
+    assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.npz"]
+
+
+def test_fine_tuning_starts_from_the_weights_and_keeps_the_statistics(data, unbroken, tmp_path):
+    workdir, first = unbroken
+    config = Config(init_from=str(workdir), steps=2, batch_size=4, train_split="train+validation")
+    result = train(config, tmp_path, data)
+    np.testing.assert_array_equal(result.model.codec.moving, first.model.codec.moving)
+    gap = np.abs(result.model.backbone.cores[0].kernel.numpy() - first.model.backbone.cores[0].kernel.numpy()).max()
+    assert 0 < gap < 1e-3
+    assert [report.split for report in result.reports] == ["test"]
+
+
+def test_a_run_folder_of_an_earlier_release_resumes(tmp_path):
+    stored = Path(__file__).with_name("stored")
+    shutil.copytree(stored / "run_v1", tmp_path / "run")
+    steps = []
+    config, data = folder.read_config(tmp_path / "run"), Dataset(stored / "data_v1")
+    train(config, tmp_path / "run", data, lambda _, progress: steps.append(progress.step))
+    assert steps == [4, 5, 6]
+
+
+def test_two_devices_match_one(data, one_device, tmp_path):
+    assert start(data, tmp_path, dataclasses.replace(SHARED, strategy="mirrored")).wait(300) == 0
+    assert_same_weights(spl_tf.load_model(tmp_path), one_device, atol=2e-5)
+
+
+def test_two_workers_match_one_device_and_only_the_chief_writes(data, one_device, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}
+    config = dataclasses.replace(SHARED, strategy="multi_worker")
+    tasks = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": k}}) for k in range(2)]
+    workers = [start(data, tmp_path / f"worker{k}", config, TF_CONFIG=task) for k, task in enumerate(tasks)]
+    try:
+        assert [worker.wait(300) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert [path.name for path in tmp_path.iterdir()] == ["worker0"]
+    assert_same_weights(spl_tf.load_model(tmp_path / "worker0"), one_device, atol=2e-5)
+
+
+def test_a_recipe_runs_on_jax_and_its_model_loads_on_tensorflow(data, tmp_path):
+    pytest.importorskip("jax")
+    (tmp_path / "tensorflow.py").write_text("raise ImportError('not installed')")
+    process = start(data, tmp_path / "run", SHARED, KERAS_BACKEND="jax", PYTHONPATH=str(tmp_path))
+    assert process.communicate(timeout=300)[0] == "True False\n"
+    on_jax = json.loads((tmp_path / "run/scores.json").read_text())["reports"][-1]["metrics"]["angle"]["mean"]
+    np.testing.assert_allclose(
+        spl_tf.evaluate(spl_tf.load_model(tmp_path / "run"), data).metrics["angle"]["mean"], on_jax, rtol=1e-4
+    )

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import toys
+from scipy.spatial.transform import Rotation
+
+from spl_tf import specs
+from spl_tf.datasets import Augment, store
+from spl_tf.errors import SplError
+
+
+@pytest.fixture
+def counting(tmp_path):
+    """Each frame's root position says which clip and row it is; joint 1 turns steadily through pi."""
+
+    def clip(index, split, frames):
+        rows = np.arange(frames)
+        rotations = np.zeros((frames, 5, 3))
+        rotations[:, 1, 2] = 2.5 + 0.05 * rows
+        return store.Clip(f"clip{index}", split, rotations, np.stack([0 * rows + 1, 0 * rows + index, rows], 1), 40)
+
+    lengths = [("train", 30), ("train", 13), ("train", 12), ("validation", 40)]
+    return toys.dataset(tmp_path / "data", [clip(index, *pair) for index, pair in enumerate(lengths)])
+
+
+def whole(batch, key="root_positions"):
+    return np.concatenate([part[key] for part in batch], axis=1)
+
+
+def test_training_windows_cover_every_start_of_the_split_and_no_other(counting):
+    path = whole(counting.sampler("train", 2000)(0))
+    assert {(clip, row) for _, clip, row in path[:, 0]} == {(0, row) for row in range(18)} | {(1, 0)}
+    np.testing.assert_array_equal(np.diff(path, axis=1), np.broadcast_to([0, 0, 2], (2000, 6, 3)))
+
+
+def test_augmented_windows_stay_in_their_clip_and_interpolate_across_pi(counting):
+    batch = counting.sampler("train", 500, augment=Augment(mirror=True, reverse=0.5, speed=1.5))(0)
+    path, rotations = whole(batch), whole(batch, "rotations")
+    assert (path[..., 1] == path[:, :1, 1]).all()
+    strides = np.diff(path[..., 2], axis=1)
+    assert -3.01 < strides.min() < -2.5 and 2.5 < strides.max() < 3.01
+    mirrored = path[:, 0, 0] < 0
+    assert mirrored.mean() == 0.5
+    for rows, joint, sign in ((~mirrored, 1, 1), (mirrored, 2, -1)):
+        expected = Rotation.from_euler("z", sign * (2.5 + 0.05 * path[rows, :, 2]).reshape(-1, 1))
+        assert (
+            Rotation.from_rotvec(rotations[rows, :, joint].reshape(-1, 3)) * expected.inv()
+        ).magnitude().max() < 1e-5
+
+
+def test_batches_are_a_function_of_seed_and_step_and_each_pass_goes_on(counting):
+    windows, sampler = counting.windows("train", 2, seed=3), counting.sampler("train", 2, seed=3)
+    batches = [whole(batch) for _ in range(2) for batch in windows.as_numpy_iterator()]
+    assert len(batches) == 2 * len(windows) == 4
+    np.testing.assert_array_equal(batches, [whole(sampler(step)) for step in range(4)])
+    assert not np.array_equal(batches, [whole(counting.sampler("train", 2, seed=4)(step)) for step in range(4)])
+
+
+def test_scoring_windows_are_fixed_and_list_short_clips(counting):
+    np.testing.assert_array_equal(
+        np.concatenate([whole(b) for b in counting.windows("validation", 2)])[:, 0, 2], [0, 10, 20]
+    )
+    assert [part.shape for part in counting.arrays("validation")] == [(3, 5, 5, 3), (3, 2, 5, 3)]
+    assert counting.fixed("all").left_out == {"clip2": "too short: 6 frames, and a window needs 7"}
+
+
+def test_an_empty_split_an_unknown_one_and_another_skeleton_are_errors(counting):
+    with pytest.raises(SplError, match="'test' split has no windows"):
+        counting.windows("test")
+    with pytest.raises(SplError, match="Unknown split 'dev'"):
+        counting.windows("dev")
+    with pytest.raises(SplError, match="has another"):
+        counting.windows("train", spec=specs.AMASS)
