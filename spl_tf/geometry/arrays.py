@@ -65,9 +65,18 @@ def safe_sqrt(x: Tensor) -> Tensor:
     return xp.where(is_zero, x * 0, xp.sqrt(xp.where(is_zero, xp.ones_like(x), x)))
 
 
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    """The inner product over the last axis, which is kept with size 1."""
+    product = a * b
+    if product.shape[-1] != 3:
+        return namespace(product).sum(product, axis=-1, keepdims=True)
+    x, y, z = components(product, 3, "a")  # Both NumPy and XLA are slow to reduce so short an axis.
+    return (x + y + z)[..., None]
+
+
 def norm(x: Tensor, keepdims: bool = False) -> Tensor:
     """Euclidean norm over the last axis, with a finite gradient at zero."""
-    return safe_sqrt(namespace(x).sum(x * x, axis=-1, keepdims=keepdims))
+    return safe_sqrt(dot(x, x) if keepdims else dot(x, x)[..., 0])
 
 
 def normalize(x: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Forward kinematics."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,29 +30,31 @@ def forward_kinematics(rotmats: Tensor, parents: Sequence[int], offsets: Tensor)
     bones = xp.transpose(xp.reshape(offsets, (-1, joints, 3)), (1, 2, 0))
     turns, places = chain(np.ascontiguousarray(local) if xp is np else local, parents, bones)
     return (
-        xp.reshape(xp.transpose(xp.stack(turns), (3, 0, 1, 2)), (*leading, joints, 3, 3)),
-        xp.reshape(xp.transpose(xp.stack(places), (2, 0, 1)), (*leading, joints, 3)),
+        xp.reshape(xp.transpose(turns, (3, 0, 1, 2)), (*leading, joints, 3, 3)),
+        xp.reshape(xp.transpose(places, (2, 0, 1)), (*leading, joints, 3)),
     )
 
 
-def chain(local: Tensor, parents: Sequence[int], bones: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+def chain(local: Tensor, parents: Sequence[int], bones: Tensor) -> tuple[Tensor, Tensor]:
     """Forward kinematics with the poses on the last axis, where a 3x3 product is a few long vector operations.
 
-    Takes `(joints, 3, 3, poses)` and `(joints, 3, poses or 1)`. Returns each joint's global rotation `(3, 3, poses)`
-    and position `(3, poses)`.
+    Takes rotations `(joints, 3, 3, poses)` and offsets `(joints, 3, poses or 1)`, and returns global rotations and
+    positions in those layouts. All joints of one depth are done together, which keeps a traced graph small.
     """
-    xp = namespace(local)
-    if xp is not np:
-        local, bones = xp.unstack(local), xp.unstack(xp.convert_to_tensor(bones))
-    turns: list[Tensor] = [None] * len(parents)
-    places: list[Tensor] = [None] * len(parents)
-    for level in tree.levels(parents):
-        for joint in level:
-            parent = parents[joint]
-            if parent < 0:
-                turns[joint] = local[joint]
-                places[joint] = bones[joint] + xp.zeros_like(local[joint][0])
-            else:
-                turns[joint] = xp.sum(xp.expand_dims(turns[parent], 2) * local[joint], axis=1)
-                places[joint] = places[parent] + xp.sum(turns[parent] * bones[joint], axis=1)
-    return turns, places
+    xp, levels = namespace(local), tree.levels(parents)
+    turns = [_rows(local, levels[0])]
+    places = [_rows(bones, levels[0]) + xp.zeros_like(turns[0][:, 0])]
+    for above, level in itertools.pairwise(levels):
+        index = [above.index(parents[joint]) for joint in level]
+        parent, own, bone = _rows(turns[-1], index), _rows(local, level), _rows(bones, level)
+        # The sums are written out, since XLA's CPU code for a sum over three is several times slower.
+        x, y, z = (parent[:, :, k] for k in range(3))
+        turns.append(x[:, :, None] * own[:, :1] + y[:, :, None] * own[:, 1:2] + z[:, :, None] * own[:, 2:])
+        places.append(_rows(places[-1], index) + x * bone[:, :1] + y * bone[:, 1:2] + z * bone[:, 2:])
+    order = np.argsort([joint for level in levels for joint in level]).tolist()
+    return _rows(xp.concatenate(turns), order), _rows(xp.concatenate(places), order)
+
+
+def _rows(values: Tensor, index: list[int]) -> Tensor:
+    """Picks along the first axis; all rows in their order cost nothing."""
+    return values if index == list(range(values.shape[0])) else namespace(values).take(values, index, axis=0)

@@ -10,6 +10,7 @@ from spl_tf.geometry.arrays import (
     Tensor,
     check_trailing_shape,
     components,
+    dot,
     entries,
     matrix,
     namespace,
@@ -213,5 +214,5 @@ def nearest_rotvec(rotvec: Tensor, reference: Tensor) -> Tensor:
     """Of the rotation vectors equivalent to `rotvec` `(..., 3)`, the one nearest to `reference`."""
     xp = namespace(rotvec, reference)
     axis = normalize(rotvec)
-    turns = xp.floor(xp.sum(axis * (reference - rotvec), axis=-1, keepdims=True) / math.tau + 0.5)
+    turns = xp.floor(dot(axis, reference - rotvec) / math.tau + 0.5)
     return rotvec + math.tau * turns * axis

@@ -2,7 +2,7 @@
 
 import math
 
-from spl_tf.geometry.arrays import Tensor, namespace, normalize
+from spl_tf.geometry.arrays import Tensor, dot, namespace, normalize
 from spl_tf.geometry.rotations import canonical_rotvec
 
 
@@ -31,7 +31,7 @@ def unwrap_rotvec(rotvec: Tensor, anchor: int = -1) -> Tensor:
     xp = namespace(rotvec)
     rotvec = canonical_rotvec(rotvec)
     step = rotvec[..., 1:, :, :] - rotvec[..., :-1, :, :]
-    jumps = xp.sum(step * step, axis=-1, keepdims=True) > (1.25 * math.pi) ** 2
+    jumps = dot(step, step) > (1.25 * math.pi) ** 2
     return xp.where(_flipped(rotvec, jumps, anchor), rotvec - math.tau * normalize(rotvec), rotvec)
 
 

@@ -38,3 +38,8 @@ def subtree_parents(parents: Sequence[int], kept: Sequence[int]) -> tuple[int, .
     index = {joint: position for position, joint in enumerate(kept)}
     chains = ancestors(parents)
     return tuple(next((index[above] for above in chains[joint] if above in index), -1) for joint in kept)
+
+
+def merge_index(some: Sequence[int], joints: int) -> list[int]:
+    """Where each joint is in values for `some` joints followed by values for all, preferring the first."""
+    return [some.index(joint) if joint in some else len(some) + joint for joint in range(joints)]

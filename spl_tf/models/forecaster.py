@@ -14,6 +14,7 @@ from spl_tf import geometry as g
 from spl_tf.errors import SplError
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.geometry.sequences import continue_path
+from spl_tf.geometry.tree import merge_index
 from spl_tf.models.inputs import Frames, as_frames, check_frames, check_horizon, in_memory, sample_batches
 from spl_tf.models.optimization import Optimization
 from spl_tf.specs import Spec
@@ -76,8 +77,7 @@ class Forecaster(keras.Model):
     def with_joints(self, last: Tensor, values: Tensor, joints: Sequence[int]) -> Tensor:
         """Whole poses from `values` `(batch, frames, len(joints), size)`; other joints keep the one frame `last`."""
         held = last + ops.zeros_like(values[:, :, :1])
-        index = [joints.index(j) if j in joints else len(joints) + j for j in range(self.spec.joints)]
-        return ops.take(ops.concatenate([values, held], axis=2), index, axis=2)
+        return ops.take(ops.concatenate([values, held], axis=2), merge_index(joints, self.spec.joints), axis=2)
 
     def extend(self, inputs: Any, horizon: Any, training: bool = False) -> Any:
         """The forecast for any `horizon`, an int or a scalar tensor, on tensors. `forecast` is the same on arrays."""

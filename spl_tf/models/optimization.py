@@ -9,9 +9,8 @@ from spl_tf.errors import SplError, choose
 from spl_tf.geometry.arrays import Tensor
 
 
-@keras.saving.register_keras_serializable(package="spl_tf")
-class Adam(keras.optimizers.Adam):
-    """Adam that clips the gradient of the whole batch. With several replicas, Keras's clips each one's share."""
+class _ClipsWholeBatch(keras.Optimizer):
+    """Clips the gradient of the whole batch. With several replicas, Keras clips each one's share."""
 
     def _clip_gradients(self, grads: list[Tensor]) -> list[Tensor]:
         if keras.backend.backend() == "tensorflow":
@@ -24,11 +23,22 @@ class Adam(keras.optimizers.Adam):
         return super()._clip_gradients(grads)
 
 
+@keras.saving.register_keras_serializable(package="spl_tf")
+class Adam(_ClipsWholeBatch, keras.optimizers.Adam):
+    """Keras's Adam, with the same clipping on any number of replicas."""
+
+
+@keras.saving.register_keras_serializable(package="spl_tf")
+class Muon(_ClipsWholeBatch, keras.optimizers.Muon):
+    """Keras's Muon, with the same clipping on any number of replicas."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Optimization:
-    """Adam's settings.
+    """The optimizer's settings.
 
     Attributes:
+        algorithm: "adam", or "muon" for the Dense kernels and Adam for the rest.
         learning_rate: The first rate, or the peak.
         schedule: "staircase" multiplies the rate by `decay` every 1000 steps. "cosine" warms up over the first 5% of
             a run and then falls to zero; where the run's length is not known, as in `fit`, it is "staircase" from a
@@ -38,6 +48,7 @@ class Optimization:
         weight_decay: Decoupled, as in AdamW.
     """
 
+    algorithm: str = "adam"
     learning_rate: float = 1e-3
     schedule: str = "staircase"
     decay: float = 0.98
@@ -45,6 +56,7 @@ class Optimization:
     weight_decay: float = 0.0
 
     def __post_init__(self) -> None:
+        choose(dict.fromkeys(["adam", "muon"]), self.algorithm, "algorithm")
         choose(dict.fromkeys(["staircase", "cosine"]), self.schedule, "schedule")
         if min(self.learning_rate, self.decay, self.clip) <= 0 or self.weight_decay < 0:
             raise SplError(f"The rate, decay and clip must be positive, and the weight decay not negative: {self}.")
@@ -56,4 +68,8 @@ class Optimization:
         if cosine and steps:
             warmup = steps // 20
             rate = schedules.CosineDecay(0.0, steps - warmup, warmup_target=self.learning_rate, warmup_steps=warmup)
-        return Adam(rate, epsilon=1e-8, global_clipnorm=self.clip, weight_decay=self.weight_decay or None)
+        shared = {"epsilon": 1e-8, "global_clipnorm": self.clip, "weight_decay": self.weight_decay or None}
+        if self.algorithm == "muon":
+            others = ["bias", "mixing", "filters"]
+            return Muon(rate, adam_weight_decay=shared["weight_decay"], exclude_layers=others, **shared)
+        return Adam(rate, **shared)
