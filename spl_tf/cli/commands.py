@@ -14,6 +14,7 @@ from spl_tf.cli.flags import to_config
 from spl_tf.datasets import Dataset
 from spl_tf.errors import SplError
 from spl_tf.evaluation.protocols import get_protocol
+from spl_tf.specs import Spec
 from spl_tf.training import Config, folder
 
 Flags = dict[str, Any]
@@ -35,6 +36,18 @@ def _absolute(config: Config) -> Config:
     return dataclasses.replace(config, **full)
 
 
+def _fitted(config: Config, spec: Spec) -> Config:
+    """A folder of clips is read at a stored model's rate and window, unless flags say otherwise."""
+    if config.dataset != "folder":
+        return config
+    window = {
+        "fps": spec.fps,
+        "seed_ms": 1000 * spec.seed_frames / spec.fps,
+        "horizon_ms": 1000 * spec.horizon / spec.fps,
+    }
+    return dataclasses.replace(config, dataset_options=window | config.dataset_options)
+
+
 def prepare(given: Flags) -> None:
     _describe(to_config(given).load_dataset())
 
@@ -45,6 +58,8 @@ def train(given: Flags) -> None:
     workdir = given.get("workdir") or f"runs/{start}_{config.dataset}"
     data = None
     if config.strategy != "multi_worker":  # There, nothing may use TensorFlow before the workers have met.
+        if config.init_from:
+            config = _fitted(config, spl_tf.load_model(config.init_from).spec)
         _describe(data := config.load_dataset())
     console, shown = Console(stderr=True), 0
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True) as bar:
@@ -72,12 +87,16 @@ def train(given: Flags) -> None:
 
 def evaluate(given: Flags) -> None:
     name = given["model"]
-    is_run = "dataset" not in given and name not in spl_tf.list_models()
-    config = to_config(given, folder.read_config(name) if is_run else None)
     if len(given.get("protocol", [])) > 1:
         raise SplError("`spl-tf evaluate` takes one --protocol at a time.")
+    model = None if name in spl_tf.list_models() and not Path(name).exists() else spl_tf.load_model(name)
+    run = folder.read_config(name) if "dataset" not in given else None
+    config = to_config(given, run)
+    if model is not None and run is None:
+        config = _fitted(config, model.spec)
     data, protocol = config.load_dataset(), next(iter(config.protocols), None)
-    model = _open(name, get_protocol(data, protocol).spec)
+    if model is None and (model := spl_tf.create_model(name, get_protocol(data, protocol).spec)).trainable_weights:
+        raise SplError(f"{name} is an architecture, not a trained model. Give a run folder or a pretrained name.")
     report = spl_tf.evaluate(model, data, protocol, given.get("split", "test"), given.get("batch_size", 256))
     print(report)
     if "json" in given:
@@ -85,15 +104,6 @@ def evaluate(given: Flags) -> None:
         repeat = {"model": name, **{field: getattr(config, field) for field in fields}}
         extras = {"arguments": repeat, "data_fingerprint": data.description.fingerprint, "versions": folder.versions()}
         files.write_json(given["json"], report.to_dict() | extras)
-
-
-def _open(name: str, spec: Any = None) -> Any:
-    """A stored model; or, given a spec, a baseline by name."""
-    if name not in spl_tf.list_models() or Path(name).exists():
-        return spl_tf.load_model(name)
-    if spec is None or (model := spl_tf.create_model(name, spec)).trainable_weights:
-        raise SplError(f"{name} is an architecture, not a trained model. Give a run folder or a pretrained name.")
-    return model
 
 
 def predict(given: Flags) -> None:
@@ -104,7 +114,9 @@ def predict(given: Flags) -> None:
 
 def export(given: Flags) -> None:
     kind = given.get("format", "saved_model")
-    spl_tf.serving.export(_open(given["model"]), given["output"], kind, root_motion=given.get("root_motion", False))
+    spl_tf.serving.export(
+        spl_tf.load_model(given["model"]), given["output"], kind, root_motion=given.get("root_motion", False)
+    )
     print(f"Wrote {given['output']} ({kind}).")
 
 

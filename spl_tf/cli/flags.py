@@ -123,7 +123,7 @@ def to_config(given: dict[str, Any], base: Config | None = None) -> Config:
     """`base`, or the default configuration, changed by the flags."""
     base = base or Config()
     fields = {field.name for field in dataclasses.fields(Config)}
-    changes = {
+    changes: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in given.items() if name in fields
     }
     if "protocol" in given:

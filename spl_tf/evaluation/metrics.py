@@ -27,7 +27,7 @@ def joint_angles(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 def h36m_euler(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The norm of the unwrapped Euler differences `(windows, frames)`, over non-root channels that move in the window."""
+    """The norm of the unwrapped Euler differences `(windows, frames)`, over the non-root channels that move."""
     true, predicted = (g.rotmat_to_euler(g.rotvec_to_rotmat(r[:, :, 1:].astype(np.float64))) for r in (true, predicted))
     moving = true.std(axis=1, keepdims=True) > 1e-4
     return np.sqrt((np.square(predicted - true) * moving).sum(axis=(2, 3)))

@@ -11,7 +11,7 @@ Step = Callable[[list[Tensor], list[Tensor]], tuple[list[Tensor], list[Tensor]]]
 
 
 def scan(
-    step: Step, state: Sequence[Tensor], inputs: Sequence[Tensor], reverse: bool = False, unroll: bool = False
+    step: Step, state: list[Tensor], inputs: list[Tensor], reverse: bool = False, unroll: bool = False
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Runs `state, outputs = step(state, inputs)` along the first axis of `inputs`, and stacks the outputs.
 
@@ -20,10 +20,10 @@ def scan(
     at every step.
     """
     if keras.backend.backend() != "tensorflow":
-        return ops.scan(lambda old, now: step(list(old), list(now)), list(state), list(inputs), reverse=reverse)
+        return ops.scan(lambda old, now: step(list(old), list(now)), state, inputs, reverse=reverse)
     import tensorflow as tf
 
-    state, inputs = list(state), [ops.convert_to_tensor(x) for x in inputs]
+    inputs = [ops.convert_to_tensor(x) for x in inputs]
     static = inputs[0].shape[0]
     if static == 1 or (static and unroll) or tf.executing_eagerly():
         direction, collected = -1 if reverse else 1, []

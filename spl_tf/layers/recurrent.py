@@ -79,7 +79,7 @@ class Core(keras.layers.Layer):
             new, saved = self._forward(now[0], ops.matmul(old[0], kernel), bias, old)
             return new, [new[0], *saved] if save else [new[0]]
 
-        return scan(step, state, [projected])
+        return scan(step, list(state), [projected])
 
     def _sweep_with_gradient(self, projected: Tensor, kernel: Tensor, bias: Tensor, *state: Tensor) -> Any:
         last, (outputs, *saved) = self._sweep(projected, kernel, bias, *state, save=True)

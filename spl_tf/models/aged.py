@@ -56,5 +56,11 @@ class AdversarialForecaster(RecurrentForecaster):
 
 def aged(spec: Spec, units: int = 1024, cell: str = "gru", **options: Any) -> AdversarialForecaster:
     """Seq2seq-sampling with an input layer, trained on the geodesic and adversarial losses."""
-    defaults = {"head": "linear", "pose_loss": "geodesic", "discriminator_units": units, "decay": 0.95, "clip": 5.0}
+    defaults: dict[str, Any] = {
+        "head": "linear",
+        "pose_loss": "geodesic",
+        "discriminator_units": units,
+        "decay": 0.95,
+        "clip": 5.0,
+    }
     return AdversarialForecaster(spec, backbone=Stack(units, cell, input_units=units), **defaults | options)

@@ -7,7 +7,7 @@ from spl_tf.models.recurrent import RecurrentForecaster
 from spl_tf.specs import Spec
 
 # No residual: growing noise on the input teaches the network to recover from its own errors.
-NOISE_CURRICULUM = {
+NOISE_CURRICULUM: dict[str, Any] = {
     "head": "linear",
     "pose_loss": "mean_squared",
     "residual": "none",

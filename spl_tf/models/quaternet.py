@@ -9,7 +9,7 @@ from spl_tf.specs import Spec
 
 def quaternet(spec: Spec, units: int = 1000, layers: int = 2, cell: str = "gru", **options: Any) -> RecurrentForecaster:
     """Two GRUs that predict the turn from each quaternion to the next, with an Euler loss and scheduled sampling."""
-    defaults = {
+    defaults: dict[str, Any] = {
         "head": "linear",
         "pose_loss": "euler",
         "representation": "quat",

@@ -45,7 +45,7 @@ class RecurrentForecaster(Forecaster):
         uses_action: Give the backbone the action label, one-hot. A seed without a label gets zeros.
     """
 
-    options = (
+    options: tuple[str, ...] = (
         *("backbone", "head", "head_units", "pose_loss", "representation", "residual", "feeding", "truth_decay"),
         *("loss_on_seed", "dropout", "noise", "uses_action"),
     )
@@ -157,7 +157,7 @@ class RecurrentForecaster(Forecaster):
         return scan(step, [channels[-1], *state], list(per_frame.values()), unroll=training)[1]
 
     def _read(self, channels: Tensor, mask: Tensor, seed: Frames, state: Any, training: bool) -> Any:
-        """Runs the backbone. Channels that never moved in training are hidden from it: it has learnt nothing of them."""
+        """Runs the backbone. Channels that never moved in training are hidden: it knows nothing of them."""
         inputs = channels * self.codec.moving
         if mask is not None:
             inputs = inputs * mask

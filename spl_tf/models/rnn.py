@@ -11,7 +11,7 @@ def rnn(
     spec: Spec, units: int = 1024, input_units: int = 256, cell: str = "lstm", **options: Any
 ) -> RecurrentForecaster:
     """One recurrent layer on rotation matrices, trained to predict every next frame of the window from the truth."""
-    defaults = {
+    defaults: dict[str, Any] = {
         "head": "dense",
         "pose_loss": "mean_squared",
         "representation": "rotmat",

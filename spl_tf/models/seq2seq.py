@@ -9,5 +9,5 @@ from spl_tf.specs import Spec
 
 def seq2seq(spec: Spec, units: int = 1024, cell: str = "lstm", **options: Any) -> RecurrentForecaster:
     """One recurrent layer as both encoder and decoder, on rotation vectors, with a residual connection."""
-    defaults = {"head": "linear", "pose_loss": "mean_squared", "feeding": "truth", "decay": 0.95}
+    defaults: dict[str, Any] = {"head": "linear", "pose_loss": "mean_squared", "feeding": "truth", "decay": 0.95}
     return RecurrentForecaster(spec, Stack(units, cell), **defaults | options)

@@ -68,7 +68,7 @@ class Factor(keras.layers.Layer):
 class BodyGraph(Backbone):
     """Edges join the torso to each limb, and limbs of one kind to each other. Limbs of one kind share weights.
 
-    The features are the last hidden layers of all node networks. Inputs after the pose, such as a label, go to the torso.
+    The features are the last hidden layers of all node networks. An action label goes to the torso.
     """
 
     def __init__(self, parents: Sequence[int], joint_size: int, units: int = 512, **kwargs: Any) -> None:

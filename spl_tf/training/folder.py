@@ -49,7 +49,8 @@ def read_config(path: files.PathLike) -> Config | None:
     path = Path(path).expanduser()
     if not (path / CONFIG_FILE).is_file():
         return None
-    return Config(**{key: tuple(v) if isinstance(v, list) else v for key, v in _read(path)["config"].items()})
+    fields: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in _read(path)["config"].items()}
+    return Config(**fields)
 
 
 @contextlib.contextmanager

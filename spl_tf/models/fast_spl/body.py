@@ -85,7 +85,7 @@ class Body:
         self._down_the_chain = np.linalg.inv(self._less_parent) * (1 - self.is_root)
 
     def _kinematics(self, quats: Tensor) -> tuple[Tensor, Tensor]:
-        """`(joints, frames, batch, 4)` -> tokens' `(tokens, 3, 3, frames, batch)`, places `(joints, 3, frames, batch)`."""
+        """`(joints, frames, batch, 4)` -> `(tokens, 3, 3, frames, batch)`, and `(joints, 3, frames, batch)`."""
         spec, frames = self.spec, quats.shape[1]
         local = ops.reshape(ops.stack(entries(g.quat_to_rotmat(quats), "rotmats"), axis=1), (spec.joints, 3, 3, -1))
         moves = (np.arange(spec.joints) != spec.root).astype("float32")[:, None, None, None]

@@ -65,7 +65,12 @@ class FastSpl(Forecaster):
         jitter: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        defaults = {"algorithm": "muon", "learning_rate": 4e-3, "schedule": "cosine", "weight_decay": 0.05}
+        defaults: dict[str, Any] = {
+            "algorithm": "muon",
+            "learning_rate": 4e-3,
+            "schedule": "cosine",
+            "weight_decay": 0.05,
+        }
         super().__init__(spec, **defaults | kwargs)
         self.units, self.blocks, self.head, self.head_units = units, blocks, head, head_units
         self.span, self.intervals, self.terms, self.filters = span or spec.horizon, intervals, terms, filters
@@ -89,7 +94,8 @@ class FastSpl(Forecaster):
 
     def _predict(self, seen: Observation, has_path: Any, basis: np.ndarray) -> tuple[Tensor, Tensor]:
         flags = self.body.is_root[:, None, None] * (has_path + ops.zeros_like(seen.last[:, 0, 0]))[:, None]
-        return self.body.move(seen, *self.network(seen, flags), basis)
+        turning, spin = self.network(seen, flags)
+        return self.body.move(seen, turning, spin, basis)
 
     def _one_pass(self, rotations: Tensor, root_positions: Tensor = None) -> list[Tensor]:
         has_path = root_positions is not None

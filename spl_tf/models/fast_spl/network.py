@@ -1,4 +1,4 @@
-"""From what the tokens see to their future velocities. All weights but the mixing and SPL's are shared by the joints."""
+"""From what the tokens see to their future velocities. The joints share most of the weights."""
 
 from collections.abc import Sequence
 
@@ -34,13 +34,14 @@ class Block(keras.layers.Layer):
     def __init__(self, tokens: int, units: int) -> None:
         super().__init__()
         self.mixing = self.add_weight((tokens, tokens), keras.initializers.RandomNormal(0, 0.02), name="mixing")
-        self.up, self.down = Linear(2 * units, "silu"), Linear(units, kernel_initializer=scaled_glorot(0.5))
+        self.up, self.down = Linear(2 * units), Linear(units, kernel_initializer=scaled_glorot(0.5))
         self.built = True
 
     def call(self, x: Tensor) -> Tensor:
         tokens, _, units = x.shape
         x = x + ops.reshape(ops.matmul(self.mixing, ops.reshape(_normalized(x), (tokens, -1))), (tokens, -1, units))
-        return x + self.down(self.up(_normalized(x)))
+        hidden = self.up(_normalized(x))
+        return x + self.down(hidden * ops.sigmoid(hidden))  # TensorFlow's own SiLU makes a SavedModel warn as it loads.
 
 
 class Network(keras.layers.Layer):

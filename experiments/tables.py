@@ -1,0 +1,187 @@
+"""Fills the tables in the docs from the result files. With --check, only says whether they are up to date."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+HERE = Path(__file__).parent
+PUBLISHED = json.loads((HERE / "published.json").read_text())
+ACTIONS = ("walking", "eating", "smoking", "discussion")
+AMASS_METRICS = ("euler", "joint_angle", "positional", "pck_auc")
+Result = dict[str, Any]
+
+
+def load(pattern: str) -> list[Result]:
+    return [json.loads(path.read_text()) for path in sorted(HERE.glob(f"{pattern}.json"))]
+
+
+def report(result: Result, protocol: str, split: str = "test") -> Result:
+    return next(r for r in result["reports"] if (r["protocol"], r["split"]) == (protocol, split))
+
+
+def cells(values: Iterable[float], digits: int = 2) -> str:
+    return " ".join(f"{value:.{digits}f}" for value in values)
+
+
+def spread(values: Sequence[float], digits: int = 3) -> str:
+    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def size(result: Result) -> str:
+    return f"{result['parameters'] / 1e6:.2f} M, {result['config']['steps']} steps" if result["parameters"] else ""
+
+
+def sixteen(by_action: dict[str, list[float]]) -> float:
+    return float(np.mean([by_action[action] for action in ACTIONS]))
+
+
+def euler(result: Result, split: str = "test") -> dict[str, list[float]]:
+    return report(result, "h36m_euler", split)["metrics"]["euler"]
+
+
+def mpjpe(result: Result, split: str = "test") -> list[float]:
+    return report(result, "h36m_mpjpe", split)["metrics"]["mpjpe"]["mean"]
+
+
+def fast_spl_h36m() -> str:
+    (full,), quick = load("fast_spl/h36m"), load("fast_spl/quick.seed*")
+    zero = [report(full, f"h36m_{name}")["zero_velocity"][name]["mean"] for name in ("euler", "mpjpe")]
+    ours = {
+        "zero-velocity": zero,
+        "quick recipe, mean of 3 seeds": [
+            np.mean([euler(r)["mean"] for r in quick], 0),
+            np.mean([*map(mpjpe, quick)], 0),
+        ],
+        "`fast_spl_h36m`": [euler(full)["mean"], mpjpe(full)],
+    }
+    rows = [[name, cells(angles, 3), cells(positions, 1)] for name, (angles, positions) in ours.items()]
+    for name in PUBLISHED["h36m_euler"] | PUBLISHED["h36m_mpjpe"]:
+        quoted = [PUBLISHED[protocol].get(name, []) for protocol in ("h36m_euler", "h36m_mpjpe")]
+        rows.append([f"*quoted:* {name}", *(" ".join(map(str, values)) for values in quoted)])
+    return table(["", "`h36m_euler`, 80 160 320 400 ms", "`h36m_mpjpe`, 80 160 320 400 560 720 880 1000 ms"], rows)
+
+
+def fast_spl_heads() -> str:
+    rows = []
+    for name, pattern in {"with sparse SPL": "quick", "linear readout alone": "quick_linear"}.items():
+        runs = load(f"fast_spl/{pattern}.seed*")
+        figures = [
+            [sixteen(euler(r)), euler(r)["mean"][0], euler(r)["mean"][3], mpjpe(r)[0], mpjpe(r)[3]] for r in runs
+        ]
+        rows.append([name, size(runs[0]), *map(spread, zip(*figures), (3, 3, 3, 2, 2))])
+    return table(["Head", "Size", "16 cells", "Euler, 80 ms", "Euler, 400 ms", "mm, 80 ms", "mm, 400 ms"], rows)
+
+
+def by_metric(results: dict[str, Result], protocol: str, metrics: Sequence[str]) -> str:
+    scores = {"zero-velocity": report(next(iter(results.values())), protocol)["zero_velocity"]}
+    scores |= {name: report(result, protocol)["metrics"] for name, result in results.items()}
+    return table(["", *metrics], ([name, *(cells(s[m]["mean"]) for m in metrics)] for name, s in scores.items()))
+
+
+def cmu() -> str:
+    names = {"narrow `rnn_spl`": "cpu/rnn_spl_smpl", "`fast_spl_smpl`": "fast_spl/smpl"}
+    return by_metric({name: load(path)[0] for name, path in names.items()}, "amass", AMASS_METRICS)
+
+
+def bvh() -> str:
+    results = {f"`{name}`": load(f"bvh/{name}")[0] for name in ("constant_velocity", "fast_spl")}
+    return by_metric(results, "default", ("position", "angle", "root_position"))
+
+
+def robustness() -> str:
+    rows = load("fast_spl/robustness")[0]["ratios"].items()
+    return table(["Input", "100 ms", "400 ms"], ([name, *(f"{ratio:.2f}" for ratio in pair)] for name, pair in rows))
+
+
+def paper_h36m() -> str:
+    rows = []
+    for name, quoted in PUBLISHED["h36m"].items():
+        narrow = load(f"cpu/{name}_h36m")
+        row = [f"`{name}`", f"{sixteen(quoted):.3f}"]
+        for result in (load(f"h36m/{name}") or narrow)[:1]:
+            row += [f"{sixteen(euler(result)):.3f}", size(result), *(cells(euler(result)[a]) for a in ACTIONS)]
+        rows.append(row + ["not run", *[""] * 5] * (len(row) == 2))
+    return table(["Model", "*Quoted* mean", "Our mean", "Size", *ACTIONS], rows)
+
+
+def paper_amass() -> str:
+    rows = []
+    for name, quoted in PUBLISHED["amass"].items():
+        row = [f"`{name}`", cells(quoted[metric][-1] for metric in AMASS_METRICS)]
+        for result in (load(f"amass/{name}") or load(f"cpu/{name}_smpl"))[:1]:
+            scores = report(result, "amass")["metrics"]
+            row += [cells(scores[metric]["mean"][-1] for metric in AMASS_METRICS), size(result)]
+        rows.append(row + ["not run", ""] * (len(row) == 2))
+    return table(["Model", "*Quoted*, on AMASS", "Ours, on CMU", "Size"], rows)
+
+
+def ablation() -> str:
+    rows = []
+    for name in ("dense_mean_squared", "dense_per_joint", "independent", "sparse_spl", "spl"):
+        scores = [*map(euler, load(f"ablation/{name}.seed*"))]
+        figures = [[sixteen(s), s["mean"][0], s["mean"][3]] for s in scores]
+        rows.append([f"`{name}`", *(map(spread, zip(*figures)) if scores else ["not run", "", ""])])
+    return table(["Head and loss", "16 cells", "All actions, 80 ms", "All actions, 400 ms"], rows)
+
+
+def speed() -> str:
+    works = {"step": "Step", "forecast_1": "1 window", "saved_model_1": "1, SavedModel", "forecast_64": "64 windows"}
+    rows = []
+    for case, contenders in load("benchmarks/results/speed")[0].items():
+        baselines = [row for name, row in contenders.items() if not name.startswith("spl_tf")]
+        for name, row in contenders.items():
+            times = [f"{row[work]:.1f}" if work in row else "" for work in works]
+            rows.append(
+                [f"`{case}`" * (name == "spl_tf"), name, *times, f"{row['first_step_s']:.0f}", f"{row['peak_mb']:.0f}"]
+            )
+        best = [min(row[work.replace("saved_model", "forecast")] for row in baselines) for work in works]
+        rows.append(
+            ["", "**ratio**", *(f"**{b / contenders['spl_tf'][w]:.2f}x**" for b, w in zip(best, works)), "", ""]
+        )
+    return table(["Network", "", *works.values(), "First step, s", "Peak MB"], rows)
+
+
+def latency() -> str:
+    routes = load("benchmarks/results/latency")[0]["routes"]
+    return table(
+        ["Route", "Median, ms", "99th percentile, ms"],
+        ([f"`{k}`", *(f"{t:.2f}" for t in v.values())] for k, v in routes.items()),
+    )
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    make.__name__: make
+    for make in (fast_spl_h36m, fast_spl_heads, cmu, robustness, bvh, paper_h36m, paper_amass, ablation, speed, latency)
+}
+
+
+def main() -> int:
+    stale = []
+    for page in sorted(HERE.parent.glob("docs/*.md")):
+        old = page.read_text(encoding="utf-8")
+        new = re.sub(
+            r"<!-- table: (\w+) -->.*?<!-- end -->",
+            lambda match: f"<!-- table: {match[1]} -->\n{TABLES[match[1]]()}\n<!-- end -->",
+            old,
+            flags=re.DOTALL,
+        )
+        if new != old and "--check" in sys.argv:
+            stale.append(page.name)
+        elif new != old:
+            page.write_text(new, encoding="utf-8")
+    if stale:
+        print(f"Out of date: {', '.join(stale)}. Run experiments/tables.py.")
+    return bool(stale)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
