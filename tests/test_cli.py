@@ -72,7 +72,8 @@ def test_models_lists_the_zoo_without_start_up_noise():
 
 
 @pytest.mark.parametrize("path", FLAGFILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_each_flagfile_is_the_configuration_of_its_results(path):
+def test_each_flagfile_is_the_configuration_of_its_results(path, monkeypatch):
+    monkeypatch.chdir(path.parents[2])  # Flagfiles include each other from the project's root.
     config = flags.to_config(flags.parse("train", [f"--flagfile={path}"]))
     results = [*path.parent.glob(f"{path.stem}.json"), *path.parent.glob(f"{path.stem}.seed*.json")]
     for result in results:

@@ -1,16 +1,31 @@
 """Where and in what precision a run computes."""
 
+import collections
 import contextlib
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
 
 from spl_tf.datasets.dataset import as_tf_data
-from spl_tf.datasets.windows import Sampler
+from spl_tf.datasets.windows import Batch, Sampler
 from spl_tf.errors import SplError
 from spl_tf.training.config import Config
+
+
+_THREADS = 4
+
+
+def _read_ahead(sampler: Sampler, steps: range) -> Iterator[Batch]:
+    """The batches in order, cut in other threads while the device works."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        pending = collections.deque(pool.submit(sampler, step) for step in steps[:_THREADS])
+        for step in steps[_THREADS:]:
+            pending.append(pool.submit(sampler, step))
+            yield pending.popleft().result()
+        yield from (batch.result() for batch in pending)
 
 
 class Devices:
@@ -52,7 +67,7 @@ class Devices:
     def batches(self, sampler: Sampler, steps: range) -> Any:
         """The batches of `steps`, in the form that the back end's `fit` takes. Each replica gets its share of each."""
         if keras.backend.backend() != "tensorflow":
-            return (sampler(step) for step in steps)
+            return _read_ahead(sampler, steps)
         import tensorflow as tf
 
         options = tf.data.Options()
