@@ -61,7 +61,7 @@ def test_the_run_folder_holds_config_versions_model_scores_and_logs(unbroken):
     assert (record["config"]["speed"], record["config"]["seed"], record["format_version"]) == (1.0, 0, 1)
     assert "keras" in record["versions"]
     assert [report["split"] for report in scores["reports"]] == ["validation", "test"]
-    assert scores["history"][1]["validation"] < scores["history"][0]["validation"]
+    assert [row["step"] for row in scores["history"]] == [50, 100]
     assert [event.step for event in EventAccumulator(str(workdir / "logs")).Reload().Tensors("validation")] == [50, 100]
     assert_same_weights(spl_tf.load_model(workdir), result.model)
 

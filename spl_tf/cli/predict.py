@@ -18,6 +18,7 @@ def predict(model: str, input: str, output: str, horizon_ms: float | None) -> No
     if target.exists() and target.samefile(Path(input).expanduser()):
         raise SplError(f"--output is the input file, {input}. Name another, so that the recording is kept.")
     forecaster = spl_tf.load_model(model)
+    forecaster.jit_compile, forecaster.run_eagerly = False, True  # One forecast is over sooner than compiling it.
     try:
         future = spl_tf.forecast(forecaster, motion, horizon_ms)
     except SplError as error:

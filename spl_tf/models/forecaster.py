@@ -171,9 +171,16 @@ class Forecaster(keras.Model):
             jit_compile = strategy is None or strategy.num_replicas_in_sync == 1
         super().compile(optimizer or self.optimization.optimizer(), loss, jit_compile=jit_compile, **kwargs)
 
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        return config and {**config, "optimizer_built": self.optimizer.built}
+
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        self.compile(**keras.saving.deserialize_keras_object(config))
-        self.optimizer.build(self.trainable_variables)
+        config = keras.saving.deserialize_keras_object(config)
+        has_state = config.pop("optimizer_built", False)
+        self.compile(**config)
+        if has_state:
+            self.optimizer.build(self.trainable_variables)
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As in Keras. The first call takes the model's statistics from the training data."""

@@ -47,7 +47,7 @@ class FastSpl(Forecaster):
         *("rest_noise", "shake", "jitter"),
     )
     xla_on_cpu = True
-    recipe: ClassVar[dict[str, Any]] = {"steps": 6000, "mirror": True, "reverse": 0.0, "speed": 1.0}
+    recipe: ClassVar[dict[str, Any]] = {"steps": 6000, "mirror": True, "reverse": 0.0, "speed": 1.4}
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class FastSpl(Forecaster):
         intervals: int = 20,
         terms: int = 8,
         filters: int = 4,
-        rest_noise: float = 0.0,
+        rest_noise: float = 0.1,
         shake: float = 0.0,
         jitter: float = 0.0,
         **kwargs: Any,
@@ -69,7 +69,7 @@ class FastSpl(Forecaster):
             "algorithm": "muon",
             "learning_rate": 4e-3,
             "schedule": "cosine",
-            "weight_decay": 0.05,
+            "weight_decay": 0.1,
         }
         super().__init__(spec, **defaults | kwargs)
         self.units, self.blocks, self.head, self.head_units = units, blocks, head, head_units
