@@ -62,6 +62,7 @@ def fast_spl_h36m() -> str:
             np.mean([*map(mpjpe, quick)], 0),
         ],
         "`fast_spl_h36m`": [euler(full)["mean"], mpjpe(full)],
+        "the same, with the root hidden": list(load("fast_spl/without_root")[0].values()),
     }
     rows = [[name, cells(angles, 3), cells(positions, 1)] for name, (angles, positions) in ours.items()]
     for name in PUBLISHED["h36m_euler"] | PUBLISHED["h36m_mpjpe"]:
