@@ -65,7 +65,8 @@ def test_help_does_not_wait_for_tensorflow():
     assert "--workdir" in output and output.endswith("False\n")
 
 
-def test_models_lists_the_zoo_without_start_up_noise():
+def test_models_lists_the_zoo_without_start_up_noise(monkeypatch):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")  # The default on recent processors, and the noisier one.
     done = subprocess.run([sys.executable, "-m", "spl_tf", "models"], capture_output=True, text=True)
     assert {*spl_tf.list_models(), "fast_spl_h36m", "fast_spl_smpl"} <= set(done.stdout.split())
     assert done.stderr == ""

@@ -1,6 +1,6 @@
 """A loop over frames that trains and exports on every back end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import keras
 from keras import ops, tree

@@ -17,6 +17,11 @@ from spl_tf.layers.loops import scan
 State = list[Tensor]
 
 
+def _times_transposed(x: Tensor, matrix: Tensor) -> Tensor:
+    """x matrix^T. For a large matrix and one batch of rows, TensorFlow's CPU kernel is faster with the matrix first."""
+    return ops.transpose(ops.matmul(matrix, ops.transpose(x)))
+
+
 class Core(keras.layers.Layer):
     """A recurrent layer, time first: `(frames, batch, features)`, state -> `(frames, batch, units)`, state.
 
@@ -54,7 +59,7 @@ class Core(keras.layers.Layer):
         """One frame. Returns the next state, whose first entry is the output, and what `_backward` needs."""
         raise NotImplementedError
 
-    def _backward(self, saved: list[Tensor], d_state: State, transposed: Tensor) -> tuple[State, list[Tensor]]:
+    def _backward(self, saved: list[Tensor], d_state: State, kernel: Tensor) -> tuple[State, list[Tensor]]:
         """One frame backwards. Returns the earlier state's gradient, and those of x W and h U (once if equal)."""
         raise NotImplementedError
 
@@ -66,7 +71,7 @@ class Core(keras.layers.Layer):
         projected = on_rows(lambda x: ops.matmul(x, self.kernel) + input_bias, inputs)
         kernel = ops.reshape(self.recurrent_kernel, (self.units, -1))  # Read once, outside the loop.
         arguments = (projected, kernel, cell_bias, *state)
-        if training and inputs.shape[0] != 1:
+        if training:
             outputs, *state = ops.custom_gradient(self._sweep_with_gradient)(*arguments)
         else:
             state, (outputs,) = self._sweep(*arguments, save=False)
@@ -75,8 +80,11 @@ class Core(keras.layers.Layer):
     def _sweep(
         self, projected: Tensor, kernel: Tensor, bias: Tensor, *state: Tensor, save: bool
     ) -> tuple[State, State]:
+        transposed = None if projected.shape[0] == 1 else ops.transpose(kernel)  # One frame does not repay it.
+
         def step(old: State, now: list[Tensor]) -> tuple[State, list[Tensor]]:
-            new, saved = self._forward(now[0], ops.matmul(old[0], kernel), bias, old)
+            hu = ops.matmul(old[0], kernel) if transposed is None else _times_transposed(old[0], transposed)
+            new, saved = self._forward(now[0], hu, bias, old)
             return new, [new[0], *saved] if save else [new[0]]
 
         return scan(step, list(state), [projected])
@@ -86,10 +94,9 @@ class Core(keras.layers.Layer):
 
         def gradient(*upstream: Any) -> tuple[Tensor, ...]:
             d_outputs, *d_last = map(ops.convert_to_tensor, tree.flatten(upstream))
-            transposed = ops.transpose(kernel)
 
             def step(d_state: State, now: list[Tensor]) -> tuple[State, list[Tensor]]:
-                return self._backward(now[1:], [d_state[0] + now[0], *d_state[1:]], transposed)
+                return self._backward(now[1:], [d_state[0] + now[0], *d_state[1:]], kernel)
 
             d_state, d_products = scan(step, d_last, [d_outputs, *saved], reverse=True)
             earlier = rows(ops.concatenate([ops.expand_dims(state[0], 0), outputs[:-1]]))
@@ -126,14 +133,14 @@ class LSTM(Core):
         squashed = ops.tanh(c)
         return [o * squashed, c], [i, f, g, o, state[1], squashed]
 
-    def _backward(self, saved: list[Tensor], d_state: State, transposed: Tensor) -> tuple[State, list[Tensor]]:
+    def _backward(self, saved: list[Tensor], d_state: State, kernel: Tensor) -> tuple[State, list[Tensor]]:
         i, f, g, o, earlier, squashed = saved
         dh, dc = d_state
         dh = dh * o
         dc = dc + dh * (1 - squashed * squashed)
         di, df = dc * i, dc * f
         dz = ops.concatenate([di * g * (1 - i), df * earlier * (1 - f), di * (1 - g * g), dh * squashed * (1 - o)], 1)
-        return [ops.matmul(dz, transposed), df], [dz]
+        return [_times_transposed(dz, kernel), df], [dz]
 
 
 @keras.saving.register_keras_serializable(package="spl_tf")
@@ -155,14 +162,14 @@ class GRU(Core):
         gap = state[0] - n
         return [n + z * gap], [z, r, n, hn, gap]
 
-    def _backward(self, saved: list[Tensor], d_state: State, transposed: Tensor) -> tuple[State, list[Tensor]]:
+    def _backward(self, saved: list[Tensor], d_state: State, kernel: Tensor) -> tuple[State, list[Tensor]]:
         z, r, n, hn, gap = saved
         kept = d_state[0] * z
         dn = (d_state[0] - kept) * (1 - n * n)
         dhn = dn * r
         dz, dr = kept * gap * (1 - z), dhn * hn * (1 - r)
         d_hu = ops.concatenate([dz, dr, dhn], axis=1)
-        return [kept + ops.matmul(d_hu, transposed)], [ops.concatenate([dz, dr, dn], axis=1), d_hu]
+        return [kept + _times_transposed(d_hu, kernel)], [ops.concatenate([dz, dr, dn], axis=1), d_hu]
 
 
 CORES = {"lstm": LSTM, "gru": GRU}

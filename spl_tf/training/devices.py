@@ -14,7 +14,6 @@ from spl_tf.datasets.windows import Batch, Sampler
 from spl_tf.errors import SplError
 from spl_tf.training.config import Config
 
-
 _THREADS = 4
 
 
