@@ -21,6 +21,8 @@ def staged(target: PathLike) -> Iterator[Path]:
     know that the old one is its own.
     """
     target = Path(target).expanduser().resolve()
+    if target.exists() and not (target.is_file() or target.is_dir()):
+        raise SplError(f"{target} is a device or a pipe; expected the path of a file or a folder.")
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
         draft = Path(scratch, target.name)

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,27 @@ def test_own_clips_go_from_training_to_a_forecast_and_a_served_model(tmp_path, m
     assert len(spl_tf.read_motion("next.bvh")) == 12
     assert main(["export", "--model=run", "--output=served"]) == 0
     assert Path("served/saved_model.pb").exists()
+
+    clip.unlink()  # The other clips may now be split differently.
+    assert main(["evaluate", "--model=run"]) == 1
+    assert "not the data that run was trained on" in capsys.readouterr().err
+
+
+def test_a_report_does_not_replace_a_pipe(tmp_path, capsys):
+    os.mkfifo(tmp_path / "pipe")
+    assert main(["evaluate", "--model=zero_velocity", f"--json={tmp_path / 'pipe'}"]) == 1
+    assert "a device or a pipe" in capsys.readouterr().err
+
+
+def test_a_pretrained_model_is_fine_tuned_on_a_folder_at_its_own_rate(tmp_path):
+    for index in range(5):
+        fake_data.write_amass(tmp_path / "clips" / f"{index}.npz", index)
+    data = ["--dataset=folder", f"--source={tmp_path / 'clips'}", f"--workdir={tmp_path / 'run'}", "--score_splits="]
+    assert (
+        main(["train", "--init_from=fast_spl_smpl", *data, "--steps=2", "--batch_size=2", "--validations=1", "--noxla"])
+        == 0
+    )
+    assert spl_tf.load_model(tmp_path / "run").spec == spl_tf.specs.AMASS
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ HERE = Path(__file__).parent
 
 figure = Figure((6, 3.2), layout="constrained")
 axes = figure.subplots()
-for name, label in {"quick.seed0": "quick recipe", "h36m": "full recipe"}.items():
+for name, label in {"quick.seed2": "quick recipe", "h36m": "full recipe"}.items():
     result = json.loads((HERE / f"{name}.json").read_text())
     minutes, errors = zip(*((row["seconds"] / 60, row["validation"]) for row in result["history"]))
     axes.plot(minutes, errors, marker=".", label=label)

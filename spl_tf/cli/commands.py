@@ -95,6 +95,8 @@ def evaluate(given: Flags) -> None:
     if model is not None and run is None:
         config = _fitted(config, model.spec)
     data, protocol = config.load_dataset(), next(iter(config.protocols), None)
+    if run and not given.keys() & {"source", "split_dir"}:
+        folder.check_data(name, data.description.fingerprint)
     if model is None and (model := spl_tf.create_model(name, get_protocol(data, protocol).spec)).trainable_weights:
         raise SplError(f"{name} is an architecture, not a trained model. Give a run folder or a pretrained name.")
     report = spl_tf.evaluate(model, data, protocol, given.get("split", "test"), given.get("batch_size", 256))

@@ -53,6 +53,15 @@ def read_config(path: files.PathLike) -> Config | None:
     return Config(**fields)
 
 
+def check_data(path: files.PathLike, fingerprint: str) -> None:
+    """Raises unless the run in `path` was trained on the data with this fingerprint."""
+    if _read(Path(path).expanduser())["data_fingerprint"] != fingerprint:
+        raise SplError(
+            f"This is not the data that {path} was trained on, so clips that it has seen may now be in another split. "
+            "To score it all the same, name the data with --dataset and --source."
+        )
+
+
 @contextlib.contextmanager
 def claim(path: Path, config: Config, fingerprint: str) -> Iterator[None]:
     """Holds `path` for this run. Refuses a folder that a live run holds, or that another configuration made."""

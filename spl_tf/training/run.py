@@ -128,7 +128,7 @@ def _make_models(config: Config, data: Dataset, devices: Devices) -> tuple[Forec
             f"The options {config.options} change the sizes of {config.init_from}, so it cannot be fine-tuned."
         )
     model.set_weights(start.get_weights())
-    plain.jit_compile = start.jit_compile
+    plain.jit_compile = start.jit_compile if config.xla is None else config.xla
     return model, plain
 
 
