@@ -101,6 +101,7 @@ def test_each_flagfile_is_the_configuration_of_its_results(path, monkeypatch):
     results = [*path.parent.glob(f"{path.stem}.json"), *path.parent.glob(f"{path.stem}.seed*.json")]
     for result in results:
         ran = json.loads(result.read_text())["config"]
-        assert (ran["model"], ran["dataset"], ran["options"]) == (config.model, config.dataset, config.options)
+        assert (ran["model"], ran["dataset"]) == (config.model, config.dataset)
+        assert ran["options"] == json.loads(json.dumps(config.options))
         assert (ran["train_split"], ran["batch_size"]) == (config.train_split, config.batch_size)
         assert config.steps in (None, ran["steps"])
