@@ -118,7 +118,7 @@ def paper_amass() -> str:
     rows = []
     for name, quoted in PUBLISHED["amass"].items():
         row = [f"`{name}`", cells(quoted[metric][-1] for metric in AMASS_METRICS)]
-        for result in (load(f"cmu/{name}"))[:1]:
+        for result in (load(f"cmu/{name}") or load(f"cpu/{name}_smpl"))[:1]:
             scores = report(result, "amass")["metrics"]
             row += [cells(scores[metric]["mean"][-1] for metric in AMASS_METRICS), size(result)]
         rows.append(row + ["not run", ""] * (len(row) == 2))
