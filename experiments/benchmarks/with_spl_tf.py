@@ -27,6 +27,7 @@ def measure(case: Case, precision: str, xla: bool | None) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as folder:
             model.export(folder)
             loaded = tf.saved_model.load(folder)
-        serve = loaded.signatures["serving_default"]
-        result["saved_model_1"] = median_ms(lambda: serve(rotations=tf.constant(seeds[:1]))["rotations"].numpy())
+        for key, name in {"saved_model_1": "serving_default", "saved_model_xla_1": "one_window"}.items():
+            serve = loaded.signatures[name]
+            result[key] = median_ms(lambda serve=serve: serve(rotations=tf.constant(seeds[:1]))["rotations"].numpy())
     return result

@@ -52,32 +52,32 @@ def quat_to_rotmat(quat: Tensor) -> Tensor:
     return matrix([1 - yy - zz, xy - wz, xz + wy, xy + wz, 1 - xx - zz, yz - wx, xz - wy, yz + wx, 1 - xx - yy])
 
 
-def _quat_outer(rotmat: Tensor, shift: Tensor) -> Tensor:
-    """Davenport's symmetric `(..., 4, 4)` matrix plus `shift` I; with shift 1 it is 4 q q^T for a rotation."""
-    a, b, c, d, e, f, g, h, i = entries(rotmat, "rotmat")
+def _quat_outer(m: list[Tensor], shift: Tensor) -> Tensor:
+    """Davenport's symmetric matrix `(4, 4, ...)` of nine entries, plus `shift` I: 4 q q^T for a rotation and shift 1."""
+    a, b, c, d, e, f, g, h, i = m
     rows = [
         [shift + a - e - i, b + d, c + g, h - f],
         [b + d, shift - a + e - i, f + h, c - g],
         [c + g, f + h, shift - a - e + i, d - b],
         [h - f, c - g, d - b, shift + a + e + i],
     ]
-    return namespace(rotmat).stack([vector(row) for row in rows], axis=-2)
+    return namespace(a).stack([namespace(a).stack(row) for row in rows])
 
 
 def _longest_row(outer: Tensor) -> Tensor:
-    """The quaternion of a multiple of q q^T `(..., 4, 4)`, taken from the row that rounding harms least."""
+    """The quaternion of a multiple of q q^T `(4, 4, ...)`, taken from the row that rounding harms least."""
     xp = namespace(outer)
-    best, largest = outer[..., 0, :], outer[..., 0, :1]
+    best, largest = outer[0], outer[0, 0]
     for k in range(1, 4):
-        diagonal = outer[..., k, k : k + 1]
-        best = xp.where(diagonal >= largest, outer[..., k, :], best)
-        largest = xp.maximum(diagonal, largest)
-    return normalize(best)
+        best = xp.where(outer[k, k] >= largest, outer[k], best)
+        largest = xp.maximum(outer[k, k], largest)
+    best = best / xp.sqrt(sum(best[k] * best[k] for k in range(4)))
+    return vector([best[k] for k in range(4)])
 
 
 def rotmat_to_quat(rotmat: Tensor) -> Tensor:
     """`(..., 3, 3)` -> unit quaternions `(..., 4)` of either sign."""
-    return _longest_row(_quat_outer(rotmat, 1.0))
+    return _longest_row(_quat_outer(entries(rotmat, "rotmat"), 1.0))
 
 
 def rotvec_to_rotmat(rotvec: Tensor) -> Tensor:
@@ -97,14 +97,14 @@ def nearest_quat(mat: Tensor) -> Tensor:
     and has a gradient at the identity; unlike polar iteration it is right for a negative determinant.
     """
     xp = namespace(mat)
-    check_trailing_shape(mat, (3, 3), "mat")
+    m = [xp.reshape(entry, (-1,)) for entry in entries(mat, "mat")]
     # No eigenvalue is below -sqrt(3) |mat|, so this shift makes the top one the largest in size too.
-    power = _quat_outer(mat, xp.sqrt(3 * xp.sum(mat * mat, axis=(-2, -1)) + _TINY))
+    power = _quat_outer(m, xp.sqrt(3 * sum(entry * entry for entry in m) + _TINY))
     for step in range(_SQUARINGS):
         if step % 3 == 0:
-            power = power / xp.max(xp.abs(power), axis=(-2, -1), keepdims=True)
-        power = xp.matmul(power, power)
-    return _longest_row(power)
+            power = power / sum(power[k, k] for k in range(4))
+        power = sum(power[k, :, None] * power[k] for k in range(4))  # Far faster than a batch of 4 x 4 products.
+    return xp.reshape(_longest_row(power), (*xp.shape(mat)[:-2], 4))
 
 
 def nearest_rotation(mat: Tensor) -> Tensor:

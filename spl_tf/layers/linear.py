@@ -1,6 +1,7 @@
 """Dense layers as one two-dimensional product."""
 
 from collections.abc import Callable
+from typing import Any
 
 import keras
 from keras import ops
@@ -19,6 +20,29 @@ def on_rows(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return y if len(x.shape) == 2 else ops.reshape(y, (*ops.shape(x)[:-1], y.shape[-1]))
 
 
+def affine_gradients(columns: Tensor, upstream: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradients of the kernel and the bias of x W + b, from x transposed, in one product.
+
+    The row of ones also keeps XLA from folding the transposition into the product, which halves its speed on a CPU.
+    """
+    both = ops.matmul(ops.concatenate([columns, ops.ones_like(columns[:1])]), upstream)
+    return both[:-1], both[-1]
+
+
+def affine(x: Tensor, kernel: Tensor, bias: Tensor, training: bool) -> Tensor:
+    """x W + b on `(rows, size)`. In training it has a faster gradient, which an export could not hold."""
+
+    def with_gradient(x: Tensor, kernel: Tensor, bias: Tensor) -> Any:
+        def gradient(upstream: Tensor) -> tuple[Tensor, ...]:
+            return ops.matmul(upstream, ops.transpose(kernel)), *affine_gradients(ops.transpose(x), upstream)
+
+        return ops.matmul(x, kernel) + bias, gradient
+
+    if not training:
+        return ops.matmul(x, kernel) + bias
+    return ops.custom_gradient(with_gradient)(x, kernel, bias)
+
+
 def scaled_glorot(scale: float) -> keras.Initializer:
     """Glorot uniform, times `scale`."""
     return keras.initializers.VarianceScaling(scale**2, "fan_avg", "uniform")
@@ -28,5 +52,6 @@ def scaled_glorot(scale: float) -> keras.Initializer:
 class Linear(keras.layers.Dense):
     """`Dense` on flattened leading axes, so that the kernel's gradient is one product and not one for each frame."""
 
-    def call(self, inputs: Tensor) -> Tensor:
-        return on_rows(super().call, inputs)
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        bias = self.bias if self.use_bias else ops.zeros((self.units,), self.compute_dtype)
+        return on_rows(lambda x: self.activation(affine(x, self.kernel, bias, training)), inputs)

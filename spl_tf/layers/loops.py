@@ -1,6 +1,8 @@
 """A loop over frames that trains and exports on every back end."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
 from keras import ops, tree
@@ -11,13 +13,13 @@ Step = Callable[[list[Tensor], list[Tensor]], tuple[list[Tensor], list[Tensor]]]
 
 
 def scan(
-    step: Step, state: list[Tensor], inputs: list[Tensor], reverse: bool = False, unroll: bool = False
+    step: Step, state: list[Tensor], inputs: list[Tensor], reverse: bool = False, weights: Sequence[Any] = ()
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Runs `state, outputs = step(state, inputs)` along the first axis of `inputs`, and stacks the outputs.
 
     This is `keras.ops.scan`, except on TensorFlow, where that needs outputs shaped like the state and has no gradient
-    under XLA. `unroll` is for a short loop that will be differentiated: TensorFlow's loop gradient copies the weights
-    at every step.
+    under XLA. `weights` are the variables that `step` reads. They are read once, before the loop: else its gradient
+    would keep a copy of them for each step.
     """
     if keras.backend.backend() != "tensorflow":
         return ops.scan(lambda old, now: step(list(old), list(now)), state, inputs, reverse=reverse)
@@ -25,7 +27,7 @@ def scan(
 
     inputs = [ops.convert_to_tensor(x) for x in inputs]
     static = inputs[0].shape[0]
-    if static == 1 or (static and unroll) or tf.executing_eagerly():
+    if static == 1 or tf.executing_eagerly():
         direction, collected = -1 if reverse else 1, []
         for now in list(zip(*map(tf.unstack, inputs)))[::direction]:
             state, outputs = step(state, list(now))
@@ -35,9 +37,12 @@ def scan(
     length = static or tf.shape(inputs[0])[0]
     examples = step(state, [x[0] for x in inputs])[1]  # Only traced, for its types and shapes.
 
+    values = [(weight, tf.identity(weight.value)) for weight in weights]
+
     def body(count: Tensor, old: list[Tensor], stacks: list[Tensor]) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         at = length - 1 - count if reverse else count
-        new, outputs = step(old, [x[at] for x in inputs])
+        with keras.StatelessScope(values) if values else contextlib.nullcontext():
+            new, outputs = step(old, [x[at] for x in inputs])
         new = tree.map_structure(lambda value, before: tf.ensure_shape(value, before.shape), new, old)
         return count + 1, new, [stack.write(at, output) for stack, output in zip(stacks, outputs)]
 

@@ -10,7 +10,7 @@ from keras import ops
 from spl_tf.errors import SplError, choose
 from spl_tf.geometry import tree
 from spl_tf.geometry.arrays import Tensor
-from spl_tf.layers.linear import on_rows
+from spl_tf.layers.linear import affine, on_rows
 
 # How many of its nearest ancestors a joint reads.
 _REACH = {"dense": None, "sparse": 1, "independent": 0}
@@ -91,16 +91,16 @@ class StructuredPrediction(keras.layers.Layer):
     def _read(self, weight: keras.Variable) -> Tensor:
         return ops.cast(weight, self.compute_dtype)
 
-    def _stages(self) -> list[tuple[int, Tensor, Tensor, Tensor, Tensor]]:
+    def _stages(self) -> list[tuple[int, Tensor, Tensor, Tensor]]:
         """For each depth: the first depth that it reads, and its joints' weights as block matrices and biases."""
         levels, links = self._plan()
         link_index = {link: index for index, link in enumerate(links)}
         cuts = np.cumsum([len(level) for level in levels])[:-1].tolist()
-        own = [ops.split(self._read(w), cuts) for w in (self.hidden_bias, self.output_kernel, self.output_bias)]
+        own = [ops.split(self._read(w), cuts) for w in (self.output_kernel, self.output_bias)]
         # One more row, of zeros, stands for each pair of joints that has no link.
         padded = ops.pad(self._read(self.ancestor_kernel), [[0, 1], [0, 0], [0, 0]]) if links else None
         stages = []
-        for depth, (level, hidden_bias, kernel, bias) in enumerate(zip(levels, *own)):
+        for depth, (level, kernel, bias) in enumerate(zip(levels, *own)):
             first, incoming = (depth - 1 if self.connectivity == "sparse" else 0), None
             if links and depth:
                 sources = [joint for above in levels[first:depth] for joint in above]
@@ -109,13 +109,15 @@ class StructuredPrediction(keras.layers.Layer):
                 incoming = ops.reshape(incoming, (len(sources) * self.joint_size, -1))
             blocks = ops.expand_dims(kernel, 2) * ops.cast(np.eye(len(level))[:, None, :, None], self.compute_dtype)
             blocks = ops.reshape(blocks, (len(level) * self.hidden_units, -1))
-            stages.append((first, incoming, ops.reshape(hidden_bias, (-1,)), blocks, ops.reshape(bias, (-1,))))
+            stages.append((first, incoming, blocks, ops.reshape(bias, (-1,))))
         return stages
 
-    def bind(self) -> Callable[[Tensor], Tensor]:
+    def bind(self, training: bool = False) -> Callable[[Tensor], Tensor]:
         """The layer as a function of `(rows, features)`. A rollout calls this once, and the result at every frame."""
         joints, order, stages = len(self.parents), self.order, self._stages()
-        kernel = self._read(self.context_kernel)
+        kernel, hidden_bias = self._read(self.context_kernel), ops.reshape(self._read(self.hidden_bias), (-1,))
+        if not self.per_joint_context:
+            kernel = ops.reshape(kernel, (kernel.shape[0], -1))
         cuts = np.cumsum([stage[2].shape[0] for stage in stages])[:-1].tolist()
 
         def reorder(values: Tensor, index: Sequence[int]) -> Tensor:
@@ -129,19 +131,20 @@ class StructuredPrediction(keras.layers.Layer):
             if self.per_joint_context:
                 context = ops.reshape(reorder(context, order), (-1, joints, kernel.shape[0]))
                 projected = ops.reshape(ops.einsum("njf,fjh->njh", context, kernel), (-1, joints * self.hidden_units))
+                projected = projected + hidden_bias
             else:
-                projected = ops.matmul(context, ops.reshape(kernel, (kernel.shape[0], -1)))
+                projected = affine(context, kernel, hidden_bias, training)
             outputs: list[Tensor] = []
-            for hidden, (first, incoming, hidden_bias, blocks, bias) in zip(ops.split(projected, cuts, axis=1), stages):
+            for hidden, (first, incoming, blocks, bias) in zip(ops.split(projected, cuts, axis=1), stages):
                 if incoming is not None:
                     hidden = hidden + ops.matmul(ops.concatenate(outputs[first:], axis=1), incoming)
-                outputs.append(ops.matmul(ops.relu(hidden + hidden_bias), blocks) + bias)
+                outputs.append(ops.matmul(ops.relu(hidden), blocks) + bias)
             return reorder(ops.concatenate(outputs, axis=1), np.argsort(order).tolist())
 
         return apply
 
-    def call(self, inputs: Tensor) -> Tensor:
-        return on_rows(self.bind(), inputs)
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        return on_rows(self.bind(training), inputs)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*input_shape[:-1], len(self.parents) * self.joint_size)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import keras
 import numpy as np
-from keras import ops, tree
+from keras import ops
 
 from spl_tf import files
 from spl_tf import geometry as g
@@ -15,6 +15,7 @@ from spl_tf.errors import SplError
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.geometry.sequences import continue_path
 from spl_tf.geometry.tree import merge_index
+from spl_tf.models.batching import CompiledForecasts, in_batches, padded_size
 from spl_tf.models.inputs import Frames, as_frames, check_frames, check_horizon, in_memory, sample_batches
 from spl_tf.models.optimization import Optimization
 from spl_tf.specs import Spec
@@ -53,6 +54,7 @@ class Forecaster(keras.Model):
             raise SplError(f"The model has no option {unknown[0]!r}. See docs/models.md for those of each family.")
         self.spec = spec
         self.optimization = Optimization(**kwargs)
+        self._compiled_forecasts = CompiledForecasts()
         self.built = True
 
     def continuation(self, seed: Frames, horizon: Any, training: bool) -> Frames:
@@ -217,20 +219,17 @@ class Forecaster(keras.Model):
             and not np.isin(seed["action"], range(-1, len(self.spec.actions))).all()
         ):
             raise SplError(f"An action must be -1 for none, or an index into {self.spec.actions}.")
-        total, parts = len(seed["rotations"]), []
-        if not total:
+        if not len(seed["rotations"]):
             raise SplError("The seed holds no windows; expected at least one.")
-        for start in range(0, total, batch_size):
-            count = min(batch_size, total - start)
-            # XLA compiles once for each shape, so there batches are padded to a few sizes.
-            size = (
-                min(batch_size, 4 ** -(-(min(total, batch_size) - 1).bit_length() // 2)) if self.jit_compile else count
-            )
-            picks = np.minimum(start + np.arange(size), total - 1)
-            batch = {key: value[picks] for key, value in seed.items()}
-            future = self.predict_on_batch({**batch, _HORIZON: np.zeros((size, horizon), np.float32)})
-            parts.append({key: value[:count] for key, value in future.items()})
-        future = parts[0] if len(parts) == 1 else tree.map_structure(lambda *rows: np.concatenate(rows), *parts)
+
+        def run(batch: Frames) -> Frames:
+            return self.predict_on_batch({**batch, _HORIZON: np.zeros((len(batch["rotations"]), horizon), np.float32)})
+
+        if self.jit_compile and keras.backend.backend() == "tensorflow":
+            future = self._compiled_forecasts(self.extend, seed, horizon, batch_size)
+        else:
+            size = padded_size(len(seed["rotations"]), batch_size) if self.jit_compile else batch_size
+            future = in_batches(run, seed, size, pad=self.jit_compile)
         return future if isinstance(inputs, dict) else future["rotations"]
 
     def export(self, filepath: files.PathLike, format: str = "tf_saved_model", **kwargs: Any) -> None:

@@ -1,6 +1,7 @@
 """From a backbone's features to a pose."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
@@ -24,9 +25,9 @@ class DenseHead(keras.layers.Layer):
     def build(self, input_shape: tuple[int, ...]) -> None:
         self.call(keras.ops.zeros((1, input_shape[-1])))
 
-    def bind(self) -> Callable[[Tensor], Tensor]:
+    def bind(self, training: bool = False) -> Callable[[Tensor], Tensor]:
         """See `StructuredPrediction.bind`."""
-        return self
+        return partial(self, training=training)
 
     def call(self, inputs: Tensor) -> Tensor:
         return self.last(self.hidden(inputs) if self.hidden else inputs)

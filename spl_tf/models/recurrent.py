@@ -10,6 +10,7 @@ from keras import ops
 from spl_tf import geometry as g
 from spl_tf.errors import SplError, choose
 from spl_tf.geometry.arrays import Tensor, normalize
+from spl_tf.layers import noise
 from spl_tf.layers.linear import on_rows
 from spl_tf.layers.loops import scan
 from spl_tf.models.backbones import Backbone
@@ -49,6 +50,7 @@ class RecurrentForecaster(Forecaster):
         *("backbone", "head", "head_units", "pose_loss", "representation", "residual", "feeding", "truth_decay"),
         *("loss_on_seed", "dropout", "noise", "uses_action"),
     )
+    xla_on_cpu = True
 
     def __init__(
         self,
@@ -116,7 +118,7 @@ class RecurrentForecaster(Forecaster):
             first = 1 if self.loss_on_seed else first
             fed = self._noisy(window[:-1])
             features, _ = self._read(fed, self._dropout_masks(fed), seed, None, training=True)
-            raw = on_rows(self._bound_head(), features[first - 1 :] if first > 1 else features)
+            raw = on_rows(self._bound_head(training=True), features[first - 1 :] if first > 1 else features)
             predicted = self._next_pose(fed[first - 1 :], raw)
         else:
             truth = window[first:] if self.feeding == "scheduled" else None
@@ -138,7 +140,7 @@ class RecurrentForecaster(Forecaster):
         self, channels: Tensor, seed: Frames, horizon: Any, training: bool, truth: Tensor = None
     ) -> list[Tensor]:
         """The predicted channels and the head's raw outputs. With `truth`, the schedule decides what is fed back."""
-        head, history = self._bound_head(), channels[:-1]
+        head, history = self._bound_head(training), channels[:-1]
         _, state = self._read(history, self._dropout_masks(history) if training else None, seed, None, training)
         per_frame = {"count": ops.zeros((horizon,))}
         if training and self.dropout:
@@ -154,7 +156,8 @@ class RecurrentForecaster(Forecaster):
             pose = self._next_pose(pose, raw)
             return [pose if truth is None else ops.where(now["use_truth"], now["truth"], pose), *new], [pose, raw]
 
-        return scan(step, [channels[-1], *state], list(per_frame.values()), unroll=training)[1]
+        weights = [*self.backbone.weights, *self.output_layer.weights] if training else []
+        return scan(step, [channels[-1], *state], list(per_frame.values()), weights=weights)[1]
 
     def _read(self, channels: Tensor, mask: Tensor, seed: Frames, state: Any, training: bool) -> Any:
         """Runs the backbone. Channels that never moved in training are hidden: it knows nothing of them."""
@@ -171,8 +174,8 @@ class RecurrentForecaster(Forecaster):
             inputs = ops.concatenate([inputs, label + ops.zeros_like(inputs[..., :1])], axis=-1)
         return self.backbone(inputs, state=state, training=training)
 
-    def _bound_head(self) -> Callable[[Tensor], Tensor]:
-        head = self.output_layer.bind()
+    def _bound_head(self, training: bool) -> Callable[[Tensor], Tensor]:
+        head = self.output_layer.bind(training)
         return lambda features: ops.cast(head(features), "float32")
 
     def _turns(self, raw: Tensor) -> Tensor:
@@ -187,7 +190,9 @@ class RecurrentForecaster(Forecaster):
         return pose + (raw - pose) * self.codec.moving
 
     def _dropout_masks(self, like: Tensor) -> Tensor:
-        return keras.random.dropout(ops.ones_like(like), self.dropout, seed=self.seeds) if self.dropout else None
+        if not self.dropout:
+            return None
+        return ops.cast(noise.uniform(ops.shape(like), self.seeds) >= self.dropout, "float32") / (1 - self.dropout)
 
     def _noisy(self, channels: Tensor) -> Tensor:
         if not self.noise:
@@ -196,6 +201,4 @@ class RecurrentForecaster(Forecaster):
         for step, value in self.noise:
             deviation = ops.where(self.steps_done >= step, value, deviation)
         chosen = ops.cast(keras.random.uniform((*ops.shape(channels)[:2], 1), seed=self.seeds) < 0.5, "float32")
-        return channels + deviation * chosen * self.codec.moving * keras.random.normal(
-            ops.shape(channels), seed=self.seeds
-        )
+        return channels + deviation * chosen * self.codec.moving * noise.normal(ops.shape(channels), self.seeds)

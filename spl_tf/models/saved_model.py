@@ -28,6 +28,9 @@ def write_saved_model(model: Forecaster, path: files.PathLike) -> None:
         root = tf.expand_dims(future["root_positions"], 2) if "root_positions" in future else 0.0
         return {**future, "positions": positions - positions[:, :, spec.root, None] + root}
 
+    def serve(rotations: Tensor) -> dict[str, Tensor]:
+        return {"rotations": model.extend(rotations, spec.horizon)}
+
     def checked(rotations: Tensor) -> Tensor:
         return tf.ensure_shape(rotations, inputs["rotations"].shape)  # A server does not check shapes itself.
 
@@ -47,6 +50,9 @@ def write_saved_model(model: Forecaster, path: files.PathLike) -> None:
     )
     signatures = {
         "serving_default": traced(lambda rotations: {"rotations": module.serve(rotations)}, "rotations"),
+        "one_window": tf.function(serve, jit_compile=True, autograph=False).get_concrete_function(
+            tf.TensorSpec((1, *inputs["rotations"].shape[1:]), tf.float32, "rotations")
+        ),
         "forecast": traced(forecast, *common),
         "forecast_with_root": traced(forecast, *common, "root_positions"),
         "spec": traced(lambda: {"spec": tf.constant(json.dumps(spec.to_dict()))}),

@@ -9,6 +9,7 @@ from keras import ops
 
 from spl_tf import geometry as g
 from spl_tf.geometry.arrays import Tensor
+from spl_tf.layers import noise
 from spl_tf.models.fast_spl.body import Body
 
 
@@ -18,8 +19,8 @@ def perturb(
     """Changes rotation vectors `(batch, frames, joints, 3)`. `FastSpl` describes the three amounts."""
     spec, batch = body.spec, ops.shape(past)[0]
 
-    def normal(frames: int = 1, joints: int = spec.joints, axes: int = 3) -> Tensor:
-        return keras.random.normal((batch, frames, joints, axes), seed=seeds)
+    def normal(joints: int = spec.joints, axes: int = 3) -> Tensor:
+        return keras.random.normal((batch, 1, joints, axes), seed=seeds)
 
     def uniform(joints: int = 1) -> Tensor:
         return keras.random.uniform((batch, 1, joints, 1), seed=seeds)
@@ -37,7 +38,6 @@ def perturb(
         window = window + change * np.isin(range(spec.joints), body.joints[1:]).astype("float32")[:, None]
         past, future = window[:, : spec.seed_frames], window[:, spec.seed_frames :]
     if jitter:
-        # Only the frames that the model looks at need noise, and drawing it is slow.
-        slot = np.searchsorted(body.lags, np.arange(spec.seed_frames)[::-1]).tolist()
-        past = past + jitter * ops.relu(2 * uniform() - 1) * ops.take(normal(len(body.lags)), slot, axis=1)
+        white = noise.normal((batch, spec.seed_frames, spec.joints * 3), seeds)
+        past = past + jitter * ops.relu(2 * uniform() - 1) * ops.reshape(white, ops.shape(past))
     return past, future

@@ -1,0 +1,65 @@
+"""Runs a forecast on many windows, a batch at a time. XLA compiles once for each shape, so it is given only a few."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from spl_tf.models.inputs import Frames
+
+_SIZES = (1, 4, 16, 64, 256)
+_CPU_SIZE = 32  # A batch for each core is faster than one batch that they share.
+_CALL_COST = 8  # In windows.
+
+
+def in_batches(run: Callable[[Frames], Frames], seed: Frames, size: int, pad: bool, threads: int = 1) -> Frames:
+    """Applies `run` to `size` windows at a time, and joins the results. With `pad`, the last batch has as many too."""
+    total = len(seed["rotations"])
+    if total == size:
+        return run(seed)
+
+    def one(start: int) -> Frames:
+        picks = np.arange(start, start + size if pad else min(start + size, total)).clip(max=total - 1)
+        return run({key: value[picks] for key, value in seed.items()})
+
+    with ThreadPoolExecutor(threads) as pool:
+        parts = list((pool.map if threads > 1 else map)(one, range(0, total, size)))
+    return {key: np.concatenate([part[key] for part in parts])[:total] for key in parts[0]}
+
+
+def padded_size(windows: int, largest: int) -> int:
+    """Of a few batch sizes, the one that gets through so many windows soonest."""
+    return min((min(size, largest) for size in _SIZES), key=lambda size: -(-windows // size) * (size + _CALL_COST))
+
+
+class CompiledForecasts:
+    """TensorFlow functions under XLA, one for each batch size, horizon and set of inputs.
+
+    Keras's own `predict_on_batch` forgets the batch size once it has seen two, and so cannot fit the code to it.
+    """
+
+    def __init__(self) -> None:
+        self._functions: dict[Any, Any] = {}
+
+    def __call__(self, extend: Callable[[Frames, int], Frames], seed: Frames, horizon: int, largest: int) -> Frames:
+        """`extend(seed, horizon)`, from NumPy arrays to NumPy arrays, in batches of at most `largest`."""
+        import tensorflow as tf
+
+        windows, threads = len(seed["rotations"]), 1
+        if windows > _CPU_SIZE and not tf.config.get_visible_devices("GPU"):
+            largest, threads = min(largest, _CPU_SIZE), os.cpu_count() or 1
+        size, names = padded_size(windows, largest), list(seed)
+        key = (size, horizon, *names)
+        if key not in self._functions:
+            shapes = [tf.TensorSpec((size, *value.shape[1:]), value.dtype) for value in seed.values()]
+            self._functions[key] = tf.function(
+                lambda *values: extend(dict(zip(names, values)), horizon), jit_compile=True, autograph=False
+            ).get_concrete_function(*shapes)
+
+        def run(batch: Frames) -> Frames:
+            future = self._functions[key](*map(tf.constant, batch.values()))
+            return {name: value.numpy() for name, value in future.items()}
+
+        return in_batches(run, seed, size, pad=True, threads=threads)
