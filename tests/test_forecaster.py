@@ -135,6 +135,7 @@ served, case = tf.saved_model.load("served"), np.load("case.npz")
 run, seeds = served.signatures, tf.constant(case["seeds"])
 for n in (1, 8):
     np.testing.assert_allclose(run["serving_default"](rotations=seeds[:n])["rotations"], case["short"][:n], atol=1e-5)
+np.testing.assert_allclose(run["one_window"](rotations=seeds[:1])["rotations"], case["short"][:1], atol=1e-5)
 out = run["forecast_with_root"](rotations=seeds, root_positions=tf.ones((8, 5, 3)), horizon=tf.constant(7))
 np.testing.assert_allclose(out["rotations"], case["long"], atol=1e-5)
 np.testing.assert_allclose(np.linalg.norm(out["positions"][:, :, 3] - 1, axis=-1), 0.3, atol=1e-5)

@@ -1,12 +1,15 @@
 import json
+from functools import partial
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy import stats
 
 from spl_tf import layers
 from spl_tf.errors import SplError
+from spl_tf.layers import noise
 
 PARENTS = [2, 0, -1, 2, -1, 1]  # Two trees, and children before their parents.
 CHAINS = [[2], [0, 2], [], [2], [], [1, 0, 2]]
@@ -49,7 +52,8 @@ def test_spl_equals_one_small_network_for_each_joint(connectivity, reach, per_jo
 
     sources = [context, *(weight.value for weight in layer.weights)]
     plain = values_and_gradients(lambda: tf.concat([joint_output(joint) for joint in range(6)], -1), sources)
-    assert_same(values_and_gradients(lambda: layer(context), sources), plain)
+    for training in (True, False):
+        assert_same(values_and_gradients(partial(layer, context, training=training), sources), plain)
 
 
 @pytest.mark.parametrize("connectivity", ["dense", "sparse"])
@@ -91,11 +95,11 @@ def test_spl_refuses_a_cycle():
 
 
 @pytest.mark.parametrize("name", ["LSTM", "GRU"])
-@pytest.mark.parametrize("xla", [False, True])
-def test_the_cores_equal_keras_in_values_and_gradients(name, xla):
-    inputs = tf.random.stateless_normal((6, 3, 4), (0, 0))
+@pytest.mark.parametrize(("frames", "batch", "xla"), [(6, 3, True), (6, 3, False), (6, 1, False), (1, 3, False)])
+def test_the_cores_equal_keras_in_values_and_gradients(name, frames, batch, xla):
+    inputs = tf.random.stateless_normal((frames, batch, 4), (0, 0))
     ours, stock = getattr(layers, name)(5), getattr(keras.layers, name)(5, return_sequences=True, return_state=True)
-    state = [tf.random.stateless_normal((3, 5), (1, k)) for k in range(ours.states)]
+    state = [tf.random.stateless_normal((batch, 5), (1, k)) for k in range(ours.states)]
     ours(inputs)
     stock(inputs)
     randomize(ours)
@@ -113,3 +117,27 @@ def test_the_cores_equal_keras_in_values_and_gradients(name, xla):
 
     for training in (True, False):
         assert_same(tf.function(run, jit_compile=xla, autograph=False)(training), plain)
+
+
+@pytest.mark.parametrize("use_bias", [True, False])
+def test_linear_equals_dense_in_values_and_gradients(use_bias):
+    inputs = tf.random.stateless_normal((2, 3, 4), (0, 0))
+    ours, stock = (kind(5, "relu", use_bias=use_bias) for kind in (layers.Linear, keras.layers.Dense))
+    ours(inputs)
+    stock(inputs)
+    randomize(ours)
+    stock.set_weights(ours.get_weights())
+    assert_same(
+        *(
+            values_and_gradients(partial(layer, inputs, training=True), [inputs, *(w.value for w in layer.weights)])
+            for layer in (ours, stock)
+        )
+    )
+
+
+def test_noise_is_normal_and_unrelated_along_each_axis_and_between_draws():
+    seeds = keras.random.SeedGenerator(0)
+    values, later = (noise.normal((30, 40, 50), seeds).numpy() for _ in range(2))
+    assert stats.kstest(values.ravel(), "norm").pvalue > 0.01
+    for other in (later, *(np.roll(values, 1, axis) for axis in range(3))):
+        assert abs(stats.pearsonr(values.ravel(), other.ravel()).statistic) < 0.015

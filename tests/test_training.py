@@ -21,7 +21,7 @@ from spl_tf.training import Config, folder, train
 
 # Dropout, a step counter and a schedule: all of them must survive a restart.
 OPTIONS = {"units": 8, "layers": 1, "dropout": 0.2, "truth_decay": 0.98, "schedule": "cosine"}
-CONFIG = Config("quaternet", OPTIONS, steps=100, batch_size=4, validations=2, keep="last", mirror=True)
+CONFIG = Config("quaternet", OPTIONS, steps=100, batch_size=4, validations=2, keep="last", mirror=True, xla=False)
 # The gradient is always clipped, and nothing is random, so that several devices must agree with one.
 SHARED = Config("seq2seq_spl", {"units": 8, "head_units": 8, "clip": 0.01}, steps=6, batch_size=8, validations=1)
 
@@ -172,3 +172,13 @@ def test_a_recipe_runs_on_jax_and_its_model_loads_on_tensorflow(data, tmp_path):
     np.testing.assert_allclose(
         spl_tf.evaluate(spl_tf.load_model(tmp_path / "run"), data).metrics["angle"]["mean"], on_jax, rtol=1e-4
     )
+
+
+def test_data_far_larger_than_memory_trains(data, tmp_path):
+    huge = Path(shutil.copytree(data.folder, tmp_path / "data"))
+    index, added = json.loads((huge / "index.json").read_text()), 2**32
+    index["clips"].append(index["clips"][0] | {"name": "long", "start": len(data.frames), "frames": added})
+    (huge / "index.json").write_text(json.dumps(index))
+    os.truncate(huge / "frames.f32", (len(data.frames) + added) * data.frames[0].nbytes)  # 288 GiB, with no disk used.
+    result = train(dataclasses.replace(CONFIG, steps=4, score_splits=()), tmp_path / "run", Dataset(huge))
+    assert result.model.steps_done.numpy() == 4

@@ -90,6 +90,20 @@ def test_the_adversarial_gradient_reaches_the_predictor_reversed_and_weighted():
     np.testing.assert_allclose(tape.gradient(ours, predicted), -0.6 * tape.gradient(plain, predicted), atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["seq2seq_sampling_spl", "srnn"])
+def test_the_compiled_loop_has_the_gradient_of_the_unrolled_one(name):
+    model = toys.model(name, feeding="own", noise=())
+    seed, future = ({"rotations": tf.constant(part)} for part in toys.windows(spec=toys.SPEC.replace(horizon=4)))
+
+    def gradients():
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(model.objective(seed, future))
+        return list(map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights)))
+
+    for looped, unrolled in zip(tf.function(gradients, jit_compile=True, autograph=False)(), gradients(), strict=True):
+        np.testing.assert_allclose(looped, unrolled, atol=1e-5, rtol=1e-3)
+
+
 def test_scheduled_sampling_runs_from_teacher_forcing_to_free_running():
     seed, future = ({"rotations": tf.constant(part)} for part in toys.windows())
     scheduled, forced, free = (toys.model("quaternet", feeding=mode) for mode in ("scheduled", "truth", "own"))

@@ -22,7 +22,10 @@ def small(name):
 
 
 def model(name, spec=SPEC, **options):
-    return spl_tf.create_model(name, spec, **small(name) | options)
+    """A tiny model. It would spend its time compiling, so the recurrent ones run without XLA unless a test asks."""
+    made = spl_tf.create_model(name, spec, **small(name) | options)
+    made.jit_compile = name == "fast_spl"
+    return made
 
 
 def swings(count, frames, seed=0, joints=5):

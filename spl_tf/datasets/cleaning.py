@@ -47,19 +47,13 @@ def carriers(parents: tuple[int, ...]) -> list[int]:
     return [joint for joint, count in enumerate(below) if joint == 0 or count + 1 > 0.8 * len(parents)]
 
 
-def turn_between(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The angles between rotation vectors `(..., 3)`."""
-    cos = (geometry.rotvec_to_quat(one) * geometry.rotvec_to_quat(other)).sum(axis=-1)
-    return 2 * np.arccos(np.minimum(np.abs(cos), 1))
-
-
 def _length_between(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.linalg.norm(one - other, axis=-1)
 
 
 def movement(motion: Motion) -> tuple[np.ndarray, np.ndarray]:
     """For each joint, whether it turns and whether it slides."""
-    turns = turn_between(motion.rotations, motion.rotations[:1]).max(axis=0) > _STILL
+    turns = geometry.angle_between_rotvecs(motion.rotations, motion.rotations[:1]).max(axis=0) > _STILL
     return turns, np.ptp(motion.offsets(), axis=0).max(axis=-1) > _STILL * body_size(motion)
 
 
@@ -77,7 +71,7 @@ def clean(motion: Motion) -> Cleaned:
     rotations = motion.rotations.copy()
 
     # In a 30 Hz frame, people seldom turn a joint by 45 degrees or move by a fifth of their size.
-    turns = _Jumps(rotations, turn_between, slerp, math.radians(45), motion.fps)
+    turns = _Jumps(rotations, geometry.angle_between_rotvecs, slerp, math.radians(45), motion.fps)
     slides = _Jumps(places, _length_between, lerp, 0.2 * body_size(motion), motion.fps)
     edge = math.ceil(_EDGE_SECONDS * motion.fps)
     steps = np.arange(len(motion) - 1)
@@ -92,7 +86,11 @@ def clean(motion: Motion) -> Cleaned:
     motion = motion.replace(rotations=rotations, root_positions=moved.pop(0), translations=motion.translations | moved)
     pieces = [motion[start:stop] for start, stop in spans]
     if cuts.any():
-        pieces = [piece for piece in pieces if turn_between(piece.rotations, piece.rotations[:1]).max() > _POSED]
+        pieces = [
+            piece
+            for piece in pieces
+            if geometry.angle_between_rotvecs(piece.rotations, piece.rotations[:1]).max() > _POSED
+        ]
     return Cleaned(pieces, bridged)
 
 

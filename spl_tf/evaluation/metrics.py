@@ -21,11 +21,6 @@ def body_positions(rotations: np.ndarray, spec: Spec) -> np.ndarray:
     return g.forward_kinematics(g.rotvec_to_rotmat(rotations), spec.skeleton.parents, spec.skeleton.offsets)[1]
 
 
-def joint_angles(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The angle between each joint's true and predicted local rotations, `(windows, frames, joints)`."""
-    return g.angle_between(g.rotvec_to_quat(true), g.rotvec_to_quat(predicted))
-
-
 def h36m_euler(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The norm of the unwrapped Euler differences `(windows, frames)`, over the non-root channels that move."""
     true, predicted = (g.rotmat_to_euler(g.rotvec_to_rotmat(r[:, :, 1:].astype(np.float64))) for r in (true, predicted))

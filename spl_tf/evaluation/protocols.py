@@ -11,6 +11,7 @@ from spl_tf.datasets.dataset import Dataset
 from spl_tf.datasets.windows import Arrays, Windows, fixed_windows, frames_at
 from spl_tf.errors import SplError, choose
 from spl_tf.evaluation import metrics
+from spl_tf.geometry import angle_between_rotvecs
 from spl_tf.geometry.arrays import norm
 from spl_tf.specs import Spec
 
@@ -102,7 +103,7 @@ def _default_score(protocol: Protocol, true: Arrays, predicted: Arrays) -> Array
     spec = protocol.spec
     scores = {"position": _distances(protocol, true, predicted).mean(axis=-1)}
     if "rotations" in predicted:
-        angles = np.degrees(metrics.joint_angles(*(protocol.pick(side["rotations"]) for side in (true, predicted))))
+        angles = np.degrees(angle_between_rotvecs(*(protocol.pick(side["rotations"]) for side in (true, predicted))))
         body = [joint for joint in spec.modelled if joint != spec.root] or [spec.root]
         scores |= {"angle": angles[..., body].mean(axis=-1), "root_angle": angles[..., spec.root]}
     if "root_positions" in predicted:

@@ -7,6 +7,7 @@ Functions accept any leading axes. NumPy arrays are computed by NumPy in their o
 from spl_tf.geometry.kinematics import forward_kinematics
 from spl_tf.geometry.rotations import (
     angle_between,
+    angle_between_rotvecs,
     canonical_rotvec,
     euler_to_rotmat,
     nearest_rotation,
@@ -32,6 +33,7 @@ __all__ = [
     "Mirror",
     "Skeleton",
     "angle_between",
+    "angle_between_rotvecs",
     "canonical_rotvec",
     "continuous_quat",
     "euler_to_rotmat",

@@ -53,7 +53,7 @@ def quat_to_rotmat(quat: Tensor) -> Tensor:
 
 
 def _quat_outer(m: list[Tensor], shift: Tensor) -> Tensor:
-    """Davenport's symmetric matrix `(4, 4, ...)` of nine entries, plus `shift` I: 4 q q^T for a rotation and shift 1."""
+    """Davenport's matrix `(4, 4, ...)` of nine entries, plus `shift` I: 4 q q^T for a rotation and shift 1."""
     a, b, c, d, e, f, g, h, i = m
     rows = [
         [shift + a - e - i, b + d, c + g, h - f],
@@ -201,6 +201,11 @@ def angle_between(a: Tensor, b: Tensor) -> Tensor:
     """The angle between unit quaternions `(..., 4)` -> `(...)`."""
     turn = quat_multiply(quat_conjugate(a), b)
     return 2 * namespace(turn).arctan2(norm(turn[..., :3]), abs(turn[..., 3]))
+
+
+def angle_between_rotvecs(a: Tensor, b: Tensor) -> Tensor:
+    """The angle between rotation vectors `(..., 3)` -> `(...)`."""
+    return angle_between(rotvec_to_quat(a), rotvec_to_quat(b))
 
 
 def canonical_rotvec(rotvec: Tensor) -> Tensor:

@@ -76,7 +76,9 @@ class Core(keras.layers.Layer):
             (outputs, *state), _ = self._sweep(*arguments, save=False)
         return outputs, list(state)
 
-    def _plain_sweep(self, inputs: Tensor, w: Tensor, u: Tensor, w_bias: Tensor, u_bias: Tensor, *state: Tensor) -> State:
+    def _plain_sweep(
+        self, inputs: Tensor, w: Tensor, u: Tensor, w_bias: Tensor, u_bias: Tensor, *state: Tensor
+    ) -> State:
         """For one frame, or what may be one window, which do not repay transposing the kernels."""
 
         def step(old: State, now: list[Tensor]) -> tuple[State, list[Tensor]]:

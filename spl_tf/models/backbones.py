@@ -20,6 +20,8 @@ class Backbone(keras.layers.Layer):
     must not draw random numbers, since it runs inside a loop.
     """
 
+    xla_on_cpu = False  # Whether XLA is the faster path without a GPU.
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)  # The layers inside follow the precision policy themselves.
 
@@ -52,6 +54,8 @@ class Stack(Backbone):
         skips: Each upper layer also reads the stack's input, and the output joins all layers'.
         learn_state: Learn the first state.
     """
+
+    xla_on_cpu = True
 
     def __init__(
         self,

@@ -141,7 +141,7 @@ class Forecaster(keras.Model):
             losses = outputs[_OBJECTIVE]
         else:
             a, b = (ops.take(ops.cast(r, "float32"), self.spec.modelled, axis=2) for r in (true, outputs["rotations"]))
-            losses = ops.mean(g.angle_between(g.rotvec_to_quat(a), g.rotvec_to_quat(b)), axis=(1, 2))
+            losses = ops.mean(g.angle_between_rotvecs(a, b), axis=(1, 2))
         # A Keras loss object applies the sample weights, and divides among replicas.
         return _WindowMean()(losses, losses, sample_weight)
 

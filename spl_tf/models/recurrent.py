@@ -50,7 +50,6 @@ class RecurrentForecaster(Forecaster):
         *("backbone", "head", "head_units", "pose_loss", "representation", "residual", "feeding", "truth_decay"),
         *("loss_on_seed", "dropout", "noise", "uses_action"),
     )
-    xla_on_cpu = True
 
     def __init__(
         self,
@@ -82,6 +81,7 @@ class RecurrentForecaster(Forecaster):
         self.truth_decay, self.loss_on_seed, self.dropout = truth_decay, loss_on_seed, dropout
         self.noise = tuple(map(tuple, noise))
         self.uses_action = uses_action and bool(spec.actions)
+        self.xla_on_cpu = backbone.xla_on_cpu
 
         self.codec = PoseCodec(spec, representation, standardize=residual != "turn")
         scale = 1.0 if residual == "none" else 0.05  # A residual model starts near zero velocity.

@@ -14,7 +14,7 @@ from spl_tf.models.forecaster import Forecaster
 
 
 def write_saved_model(model: Forecaster, path: files.PathLike) -> None:
-    """Writes the signatures `serving_default`, `forecast`, `forecast_with_root` and `spec`; see docs/serving.md."""
+    """Writes the signatures that docs/serving.md describes."""
     path, spec = Path(path).expanduser(), model.spec
     if path.exists() and not (path / "saved_model.pb").exists() and (path.is_file() or any(path.iterdir())):
         raise SplError(f"{path} exists and is not a SavedModel, so it is left as it is. Choose another path.")

@@ -71,6 +71,8 @@ class BodyGraph(Backbone):
     The features are the last hidden layers of all node networks. An action label goes to the torso.
     """
 
+    xla_on_cpu = True
+
     def __init__(self, parents: Sequence[int], joint_size: int, units: int = 512, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.parents, self.joint_size, self.units = tuple(parents), joint_size, units

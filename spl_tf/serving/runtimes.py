@@ -138,8 +138,7 @@ def _difference(found: Arrays, expected: Arrays, spec: Spec) -> float:
     """The largest difference between two forecasts, in radians or in longest bones."""
     if any(name not in found or found[name].shape != value.shape for name, value in expected.items()):
         return np.inf
-    turns = geometry.rotvec_to_rotmat(np.array([found["rotations"], expected["rotations"]], np.float64))
-    differences = [geometry.rotation_angle(turns[0] @ turns[1].swapaxes(-1, -2)).max()]
+    differences = [geometry.angle_between_rotvecs(found["rotations"], expected["rotations"]).max()]
     if "root_positions" in expected:
         differences.append(np.abs(found["root_positions"] - expected["root_positions"]).max() / _longest_bone(spec))
     return float(np.max(differences))

@@ -12,7 +12,7 @@ from tensorboard.summary import Writer
 
 from spl_tf.datasets.windows import Batch
 from spl_tf.errors import SplError
-from spl_tf.evaluation.metrics import joint_angles
+from spl_tf.geometry import angle_between_rotvecs
 from spl_tf.models import Forecaster
 from spl_tf.models.loading import MODEL_FILE
 from spl_tf.training import folder
@@ -88,7 +88,7 @@ class Supervisor(keras.callbacks.Callback):
         scalars, improved = {"loss": loss}, False
         if self.validation:
             seed, future = self.validation
-            angles = joint_angles(future["rotations"], model.forecast(seed)["rotations"])
+            angles = angle_between_rotvecs(future["rotations"], model.forecast(seed)["rotations"])
             scalars["validation"] = error = float(angles[..., list(model.spec.modelled)].mean())
             if not math.isfinite(error):
                 self._diverged()

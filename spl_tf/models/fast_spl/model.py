@@ -19,8 +19,9 @@ from spl_tf.specs import Spec
 
 _ROOT_WEIGHT = 0.1
 _LOSS_FRAMES = 12  # Forecasts are smooth, so the loss need not pay for every frame of a long span.
-# Shares of training windows that hide the root's path, and also its turning, since users may have neither.
-_WITHOUT_PATH, _WITHOUT_ROOT = 0.15, 0.05
+_WITHOUT_ROOT = 0.05  # The share of training windows that hide the root's turning too, since users may not have it.
+_CALM_PACE, _USUAL_PACE = 0.1, 0.8  # In radians a second.
+_PACE_INTERVALS = 20
 
 
 @keras.saving.register_keras_serializable(package="spl_tf")
@@ -40,11 +41,13 @@ class FastSpl(Forecaster):
         rest_noise: In training, shift each joint's pose for a whole window, by this many radians on average.
         shake: The share of training windows to which quick oscillations are added.
         jitter: In half of the training seeds, add white noise with a deviation of up to this many radians.
+        without_path: The share of training windows that hide the root's path.
+        balance: Weigh each window's loss by how fast its seed moves, to the power of minus this.
     """
 
     options = (
         *("units", "blocks", "head", "head_units", "span", "intervals", "terms", "filters"),
-        *("rest_noise", "shake", "jitter"),
+        *("rest_noise", "shake", "jitter", "without_path", "balance"),
     )
     xla_on_cpu = True
     recipe: ClassVar[dict[str, Any]] = {"steps": 6000, "mirror": True, "reverse": 0.0, "speed": 1.4}
@@ -63,6 +66,8 @@ class FastSpl(Forecaster):
         rest_noise: float = 0.1,
         shake: float = 0.0,
         jitter: float = 0.0,
+        without_path: float = 0.15,
+        balance: float = 0.0,
         **kwargs: Any,
     ) -> None:
         defaults: dict[str, Any] = {
@@ -75,6 +80,7 @@ class FastSpl(Forecaster):
         self.units, self.blocks, self.head, self.head_units = units, blocks, head, head_units
         self.span, self.intervals, self.terms, self.filters = span or spec.horizon, intervals, terms, filters
         self.rest_noise, self.shake, self.jitter = rest_noise, shake, jitter
+        self.without_path, self.balance = without_path, balance
         for name in ("units", "blocks", "span", "intervals", "terms", "filters"):
             if getattr(self, name) < 1:
                 raise SplError(f"`{name}` must be positive, but is {getattr(self, name)}.")
@@ -125,7 +131,7 @@ class FastSpl(Forecaster):
         past, true = perturb(seed["rotations"], future["rotations"], body, self.seeds, *amounts)
         draw = keras.random.uniform(ops.shape(past)[:1], seed=self.seeds)
         with_path = "root_positions" in seed and "root_positions" in future
-        has_path = ops.cast(draw >= _WITHOUT_PATH, "float32") * float(with_path)
+        has_path = ops.cast(draw >= self.without_path, "float32") * float(with_path)
         seen = body.observe(past, seed["root_positions"] * has_path[:, None, None] if with_path else None)
         hidden = body.is_root[:, None, None, None] * ops.cast(draw < _WITHOUT_ROOT, "float32")
         quats, path = self._predict(seen._replace(turning=seen.turning * (1 - hidden)), has_path, self.basis[frames])
@@ -139,5 +145,8 @@ class FastSpl(Forecaster):
         if with_path:
             miss = seed["root_positions"][:, -1:] + path - ops.take(future["root_positions"], frames.tolist(), axis=1)
             loss += _ROOT_WEIGHT / body.size * ops.transpose(norm(miss)) * has_path
+        if self.balance:
+            pace = ops.mean(ops.abs(seen.spin[1:, :, :_PACE_INTERVALS]), axis=(0, 1, 2))
+            loss *= (_USUAL_PACE / (_CALM_PACE + pace)) ** self.balance
         weights = (frames + 1).astype("float32")[:, None] ** -0.5  # Early errors are small, but count too.
         return ops.sum(loss * (weights / weights.sum()), axis=0)

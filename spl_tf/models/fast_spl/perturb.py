@@ -12,6 +12,8 @@ from spl_tf.geometry.arrays import Tensor
 from spl_tf.layers import noise
 from spl_tf.models.fast_spl.body import Body
 
+_MEAN_STRIDE = 12  # A rough mean pose is enough.
+
 
 def perturb(
     past: Tensor, future: Tensor, body: Body, seeds: Any, rest_noise: float, shake: float, jitter: float
@@ -33,8 +35,13 @@ def perturb(
             hertz = 1.5 * 5 ** uniform()
             wander = 0.15 * normal(joints=1, axes=1) * ops.sin(4 * uniform() * seconds + math.tau * uniform())
             phase = math.tau * (hertz * seconds + wander)
-            size = ops.cast(uniform() < shake, "float32") * uniform() * ops.square(uniform(spec.joints)) * 1.2 / hertz
-            change = change + size * (normal() * ops.sin(phase) + normal() * ops.cos(phase))
+            phase = phase + 0.5 * uniform() * ops.sin(phase + math.tau * uniform())  # Overtones.
+            swell = 1 + 0.5 * uniform() * ops.sin(6 * uniform() * seconds + math.tau * uniform())
+            size = swell * uniform() * ops.square(uniform(spec.joints)) * 1.2 / hertz
+            # People mostly shake on the spot, so the recorded motion is damped.
+            damping = (window - ops.mean(window[:, ::_MEAN_STRIDE], axis=1, keepdims=True)) * (1 - uniform() ** 2)
+            shaking = size * (normal() * ops.sin(phase) + normal() * ops.cos(phase)) - damping
+            change = change + ops.cast(uniform() < shake, "float32") * shaking
         window = window + change * np.isin(range(spec.joints), body.joints[1:]).astype("float32")[:, None]
         past, future = window[:, : spec.seed_frames], window[:, spec.seed_frames :]
     if jitter:

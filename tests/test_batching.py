@@ -1,0 +1,34 @@
+"""Forecasts of many windows, under XLA and without."""
+
+import numpy as np
+import pytest
+import toys
+
+from spl_tf.models import batching
+
+
+@pytest.mark.parametrize("xla", [True, False])
+def test_any_number_of_windows_gives_each_its_own_forecast(xla):
+    model, seeds = toys.model("seq2seq"), toys.windows(150)[0]
+    model.compile(jit_compile=xla)
+    inputs = {"root_positions": seeds[:, :, 4], "rotations": seeds}
+    expected = model(inputs)
+    for count, batch_size in [(1, 256), (3, 256), (7, 4), (150, 256)]:
+        found = model.forecast({key: value[:count] for key, value in inputs.items()}, batch_size=batch_size)
+        for key in inputs:
+            np.testing.assert_allclose(found[key], expected[key][:count], atol=1e-5)
+
+
+def test_a_compiled_forecast_follows_the_weights():
+    model, seeds = toys.model("seq2seq"), toys.windows(1)[0]
+    model.compile(jit_compile=True)
+    before = model.predict(seeds)
+    model.output_layer.set_weights([weight + 0.1 for weight in model.output_layer.get_weights()])
+    assert np.abs(model.predict(seeds) - before).max() > 0.05
+    np.testing.assert_allclose(model.predict(seeds), model(seeds), atol=1e-5)
+
+
+def test_few_sizes_are_compiled_and_little_is_padded():
+    sizes = {windows: batching.padded_size(windows, 256) for windows in range(1, 2000)}
+    assert len(set(sizes.values())) == 5
+    assert all(-windows % size < 2 * windows for windows, size in sizes.items())
