@@ -40,7 +40,7 @@ def affine(x: Tensor, kernel: Tensor, bias: Tensor, training: bool) -> Tensor:
 
     if not training:
         return ops.matmul(x, kernel) + bias
-    return ops.custom_gradient(with_gradient)(x, kernel, bias)
+    return ops.custom_gradient(with_gradient)(x, ops.cast(kernel, x.dtype), ops.cast(bias, x.dtype))
 
 
 def scaled_glorot(scale: float) -> keras.Initializer:

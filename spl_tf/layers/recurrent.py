@@ -67,7 +67,8 @@ class Core(keras.layers.Layer):
         if state is None:
             zeros = ops.zeros((ops.shape(inputs)[1], self.units), self.compute_dtype)
             state = [zeros + self.start[k] if self.learn_state else zeros for k in range(self.states)]
-        arguments = (inputs, self.kernel, self.recurrent_kernel, *self._biases(), *state)
+        weights = (self.kernel, self.recurrent_kernel, *self._biases())
+        arguments = (inputs, *(ops.cast(weight, self.compute_dtype) for weight in weights), *state)  # Read once.
         if inputs.shape[0] == 1 or (inputs.shape[1] in (1, None) and not training):
             outputs, *state = self._plain_sweep(*arguments)
         elif training:
