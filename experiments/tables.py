@@ -89,7 +89,7 @@ def by_metric(results: dict[str, Result], protocol: str, metrics: Sequence[str])
 
 
 def cmu() -> str:
-    names = {"narrow `rnn_spl`": "cpu/rnn_spl_smpl", "`fast_spl_smpl`": "fast_spl/smpl"}
+    names = {"narrow `rnn_spl`": "cmu/rnn_spl", "`fast_spl_smpl`": "fast_spl/smpl"}
     return by_metric({name: load(path)[0] for name, path in names.items()}, "amass", AMASS_METRICS)
 
 
@@ -106,23 +106,21 @@ def robustness() -> str:
 def paper_h36m() -> str:
     rows = []
     for name, quoted in PUBLISHED["h36m"].items():
-        narrow = load(f"cpu/{name}_h36m")
-        row = [f"`{name}`", f"{sixteen(quoted):.3f}"]
-        for result in (load(f"h36m/{name}") or narrow)[:1]:
-            row += [f"{sixteen(euler(result)):.3f}", size(result), *(cells(euler(result)[a]) for a in ACTIONS)]
-        rows.append(row + ["not run", *[""] * 5] * (len(row) == 2))
-    return table(["Model", "*Quoted* mean", "Our mean", "Size", *ACTIONS], rows)
+        (result,) = load(f"h36m/{name}")
+        scores, theirs = euler(result), sixteen(quoted)
+        means = [f"{theirs:.3f}", f"{sixteen(scores):.3f}", f"{sixteen(scores) / theirs - 1:+.1%}"]
+        rows.append([f"`{name}`", *means, size(result), *(cells(scores[action]) for action in ACTIONS)])
+    return table(["Model", "*Quoted* mean", "Our mean", "Gap", "Reduced to", *ACTIONS], rows)
 
 
 def paper_amass() -> str:
     rows = []
     for name, quoted in PUBLISHED["amass"].items():
-        row = [f"`{name}`", cells(quoted[metric][-1] for metric in AMASS_METRICS)]
-        for result in (load(f"cmu/{name}") or load(f"cpu/{name}_smpl"))[:1]:
-            scores = report(result, "amass")["metrics"]
-            row += [cells(scores[metric]["mean"][-1] for metric in AMASS_METRICS), size(result)]
-        rows.append(row + ["not run", ""] * (len(row) == 2))
-    return table(["Model", "*Quoted*, on AMASS", "Ours, on CMU", "Size"], rows)
+        (result,) = load(f"cmu/{name}")
+        scores = report(result, "amass")["metrics"]
+        theirs, ours = ([quoted[m][-1] for m in AMASS_METRICS], [scores[m]["mean"][-1] for m in AMASS_METRICS])
+        rows.append([f"`{name}`", cells(theirs), cells(ours), size(result)])
+    return table(["Model", "*Quoted*, on AMASS", "Ours, on CMU", "Reduced to"], rows)
 
 
 def ablation() -> str:
@@ -130,21 +128,25 @@ def ablation() -> str:
     for name in ("dense_mean_squared", "dense_per_joint", "independent", "sparse_spl", "spl"):
         scores = [*map(euler, load(f"ablation/{name}.seed*"))]
         figures = [[sixteen(s), s["mean"][0], s["mean"][3]] for s in scores]
-        rows.append([f"`{name}`", *(map(spread, zip(*figures)) if scores else ["not run", "", ""])])
+        rows.append([f"`{name}`", *map(spread, zip(*figures))])
     return table(["Head and loss", "16 cells", "All actions, 80 ms", "All actions, 400 ms"], rows)
 
 
 def speed() -> str:
-    works = {"step": "Step", "forecast_1": "1 window", "saved_model_1": "1, SavedModel", "forecast_64": "64 windows"}
-    rows = []
+    works = {
+        "step": "Step",
+        "forecast_1": "1 window",
+        "saved_model_xla_1": "1, `one_window`",
+        "saved_model_1": "1, `serving_default`",
+        "forecast_64": "64 windows",
+    }
+    columns, rows = dict.fromkeys(works, ".1f") | {"first_step_s": ".0f", "peak_mb": ".0f"}, []
     for case, contenders in load("benchmarks/results/speed")[0].items():
-        baselines = [row for name, row in contenders.items() if not name.startswith("spl_tf")]
         for name, row in contenders.items():
-            times = [f"{row[work]:.1f}" if work in row else "" for work in works]
-            rows.append(
-                [f"`{case}`" * (name == "spl_tf"), name, *times, f"{row['first_step_s']:.0f}", f"{row['peak_mb']:.0f}"]
-            )
-        best = [min(row[work.replace("saved_model", "forecast")] for row in baselines) for work in works]
+            figures = [format(row[column], form) if column in row else "" for column, form in columns.items()]
+            rows.append([f"`{case}`" * (name == "spl_tf"), name, *figures])
+        baselines = [contenders[name] for name in ("keras", "keras_xla", "pytorch")]
+        best = [min(row.get(work, row["forecast_1"]) for row in baselines) for work in works]
         rows.append(
             ["", "**ratio**", *(f"**{b / contenders['spl_tf'][w]:.2f}x**" for b, w in zip(best, works)), "", ""]
         )

@@ -38,6 +38,15 @@ class Case:
     def ancestors(self) -> list[list[int]]:
         return tree.ancestors(self.spec.modelled_parents)
 
+    def operations(self, training: bool) -> int:
+        """Floating-point operations in the matrix products for one window."""
+        frames, size = self.spec.seed_frames + self.spec.horizon - 1, self.joint_size
+        inputs = 256 if self.teacher_forced else self.channels
+        backbone = (inputs + self.units) * 4 * self.units + self.teacher_forced * self.channels * inputs
+        head = sum(64 * (self.units + size * len(above) + size) for above in self.ancestors)
+        predicted = frames if training and self.teacher_forced else self.spec.horizon
+        return (6 if training else 2) * (frames * backbone + predicted * head)
+
     def random(self, batch: int, *pose: int) -> np.ndarray:
         """Windows of smooth random values."""
         shape = (batch, self.spec.seed_frames + self.spec.horizon, *pose)

@@ -59,6 +59,10 @@ def routes(model: Any, folder: Path) -> Iterator[tuple[str, Callable[[], object]
         spl_tf.serving.export(model, folder / name, name)
         run = spl_tf.serving.load_exported(folder / name, name, threads=1)
         yield name, lambda run=run: run({"rotations": seed})
+    import tensorflow as tf  # Only after `use_one_core`.
+
+    served = tf.saved_model.load(str(folder / "saved_model"))
+    yield "saved_model_one_window", lambda: served.signatures["one_window"](tf.constant(seed))["rotations"].numpy()
 
 
 def main(_: list[str]) -> None:
@@ -70,7 +74,7 @@ def main(_: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for route, call in routes(model, Path(folder)):
             figures[route] = measure(call, CALLS.value, warm_up=full_window)
-            print("{:<20} median {median_ms:8.3f} ms   p99 {p99_ms:8.3f} ms".format(route, **figures[route]))
+            print("{:<24} median {median_ms:8.3f} ms   p99 {p99_ms:8.3f} ms".format(route, **figures[route]))
     if JSON.value:
         setting = {"model": name, "parameters": model.count_params(), "calls": CALLS.value}
         files.write_json(JSON.value, {**setting, "machine": platform.platform(), "routes": figures})

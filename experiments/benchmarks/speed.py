@@ -8,19 +8,27 @@ import subprocess
 import sys
 import time
 
-from cases import CASES
+import numpy as np
+from cases import BATCH, CASES, median_ms
 
 from spl_tf import files
 
 # The module that builds the network, and whether XLA is on (None: the package's default).
 CONTENDERS = {
     "spl_tf": ("with_spl_tf", None),
-    "spl_tf_xla": ("with_spl_tf", True),
+    "spl_tf_no_xla": ("with_spl_tf", False),
     "keras": ("with_keras", False),
     "keras_xla": ("with_keras", True),
     "pytorch": ("with_torch", None),
 }
-WORK = {"step": "step", "forecast_1": "forecast_1", "saved_model_1": "forecast_1", "forecast_64": "forecast_64"}
+# Each of our times, and the baselines' time that it is held against.
+WORK = {
+    "step": "step",
+    "forecast_1": "forecast_1",
+    "saved_model_1": "forecast_1",
+    "saved_model_xla_1": "forecast_1",
+    "forecast_64": "forecast_64",
+}
 
 
 def measure(contender: str, case: str, precision: str) -> dict[str, float]:
@@ -30,6 +38,14 @@ def measure(contender: str, case: str, precision: str) -> dict[str, float]:
     result["first_step_s"] = result.pop("first_step_at") - start
     result["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return {name: round(value, 2) for name, value in result.items()}
+
+
+def product_limit(case: str) -> dict[str, float]:
+    """The times in ms of the matrix products alone, at the rate of one large product in NumPy."""
+    square = np.ones((3072, 3072), np.float32)
+    per_ms = 2 * len(square) ** 3 / median_ms(lambda: square @ square)
+    step, forecast = (BATCH * CASES[case].operations(training) / per_ms for training in (True, False))
+    return {"gflops": round(per_ms / 1e6), "step": round(step, 2), "forecast_64": round(forecast, 2)}
 
 
 def main() -> None:
@@ -61,6 +77,8 @@ def main() -> None:
             print(
                 case, "against the faster baseline:", ", ".join(f"{k} {v:.2f}x" for k, v in ratios.items()), flush=True
             )
+        rows["products"] = product_limit(case)
+        print(case, "the matrix products alone, on the CPU:", rows["products"], flush=True)
         if args.json:
             files.write_json(args.json, results)
 

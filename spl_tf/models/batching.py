@@ -10,7 +10,8 @@ import numpy as np
 from spl_tf.models.inputs import Frames
 
 _SIZES = (1, 4, 16, 64, 256)
-_CPU_SIZE = 32  # A batch for each core is faster than one batch that they share.
+# On a CPU, a model with few weights is faster with a batch for each core than with one batch that the cores share.
+_CORE_SIZE, _FEW_WEIGHTS = 32, 2_000_000
 _CALL_COST = 8  # In windows.
 
 
@@ -43,19 +44,19 @@ class CompiledForecasts:
     def __init__(self) -> None:
         self._functions: dict[Any, Any] = {}
 
-    def __call__(self, extend: Callable[[Frames, int], Frames], seed: Frames, horizon: int, largest: int) -> Frames:
-        """`extend(seed, horizon)`, from NumPy arrays to NumPy arrays, in batches of at most `largest`."""
+    def __call__(self, model: Any, seed: Frames, horizon: int, largest: int) -> Frames:
+        """`model.extend(seed, horizon)`, from NumPy arrays to NumPy arrays, in batches of at most `largest`."""
         import tensorflow as tf
 
         windows, threads = len(seed["rotations"]), 1
-        if windows > _CPU_SIZE and not tf.config.get_visible_devices("GPU"):
-            largest, threads = min(largest, _CPU_SIZE), os.cpu_count() or 1
+        if windows > _CORE_SIZE and model.count_params() < _FEW_WEIGHTS and not tf.config.get_visible_devices("GPU"):
+            largest, threads = min(largest, _CORE_SIZE), os.cpu_count() or 1
         size, names = padded_size(windows, largest), list(seed)
         key = (size, horizon, *names)
         if key not in self._functions:
             shapes = [tf.TensorSpec((size, *value.shape[1:]), value.dtype) for value in seed.values()]
             self._functions[key] = tf.function(
-                lambda *values: extend(dict(zip(names, values)), horizon), jit_compile=True, autograph=False
+                lambda *values: model.extend(dict(zip(names, values)), horizon), jit_compile=True, autograph=False
             ).get_concrete_function(*shapes)
 
         def run(batch: Frames) -> Frames:

@@ -226,7 +226,7 @@ class Forecaster(keras.Model):
             return self.predict_on_batch({**batch, _HORIZON: np.zeros((len(batch["rotations"]), horizon), np.float32)})
 
         if self.jit_compile and keras.backend.backend() == "tensorflow":
-            future = self._compiled_forecasts(self.extend, seed, horizon, batch_size)
+            future = self._compiled_forecasts(self, seed, horizon, batch_size)
         else:
             size = padded_size(len(seed["rotations"]), batch_size) if self.jit_compile else batch_size
             future = in_batches(run, seed, size, pad=self.jit_compile)

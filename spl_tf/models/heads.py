@@ -27,7 +27,7 @@ class DenseHead(keras.layers.Layer):
 
     def bind(self, training: bool = False) -> Callable[[Tensor], Tensor]:
         """See `StructuredPrediction.bind`."""
-        return partial(self, training=training)
+        return partial(self.__call__, training=training)
 
     def call(self, inputs: Tensor) -> Tensor:
         return self.last(self.hidden(inputs) if self.hidden else inputs)
