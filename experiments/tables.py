@@ -108,7 +108,7 @@ def paper_h36m() -> str:
     for name, quoted in PUBLISHED["h36m"].items():
         (result,) = load(f"h36m/{name}")
         scores, theirs = euler(result), sixteen(quoted)
-        means = [f"{theirs:.3f}", f"{sixteen(scores):.3f}", f"{sixteen(scores) / theirs - 1:+.1%}"]
+        means = [f"{theirs:.3f}", f"{sixteen(scores):.3f}", f"{sixteen(scores) / theirs - 1:+z.1%}"]
         rows.append([f"`{name}`", *means, size(result), *(cells(scores[action]) for action in ACTIONS)])
     return table(["Model", "*Quoted* mean", "Our mean", "Gap", "Reduced to", *ACTIONS], rows)
 
