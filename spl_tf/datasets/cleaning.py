@@ -13,8 +13,8 @@ import numpy as np
 
 from spl_tf import geometry
 from spl_tf.geometry import tree
+from spl_tf.geometry.interpolation import lerp, slerp
 from spl_tf.io import Motion
-from spl_tf.io.interpolation import lerp, slerp
 
 _BRIDGE_SECONDS = 0.5  # How long a joint may stay away and still count as a glitch; also how slowly a jump is eased.
 _EDGE_SECONDS = 0.25  # A jump this near an end of the clip costs less to trim than to bridge.

@@ -16,8 +16,8 @@ import numpy as np
 from spl_tf.datasets.store import Clip, Description
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton
+from spl_tf.geometry.interpolation import frame_step
 from spl_tf.io import NoMotion
-from spl_tf.io.interpolation import frame_step
 from spl_tf.io.motion import check_size
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ import numpy as np
 
 from spl_tf.datasets.source import digest
 from spl_tf.errors import SplError
-from spl_tf.io.interpolation import RATE_TOLERANCE
+from spl_tf.geometry.interpolation import RATE_TOLERANCE
 
 _FPS, _LOWEST_FPS, _MOST_PHASES = 30.0, 10.0, 4
 _SEED_MS, _HORIZON_MS = 2000, 400

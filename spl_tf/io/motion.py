@@ -7,7 +7,7 @@ import numpy as np
 
 from spl_tf import geometry, limits
 from spl_tf.errors import SplError
-from spl_tf.io.interpolation import frame_step, lerp, slerp
+from spl_tf.geometry.interpolation import frame_step, lerp, slerp
 
 
 def check_size(frames: float, joints: int) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from spl_tf import geometry, limits
 from spl_tf.errors import SplError
 from spl_tf.geometry import tree
+from spl_tf.geometry.interpolation import frame_step, lerp, slerp
 from spl_tf.io import Motion
 from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, confine_rotations
-from spl_tf.io.interpolation import frame_step, lerp, slerp
 from spl_tf.io.motion import check_size
 from spl_tf.serving.matching import match_rig
 from spl_tf.serving.timeline import Timeline

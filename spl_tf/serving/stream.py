@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from spl_tf import limits
 from spl_tf.errors import SplError
-from spl_tf.io.interpolation import lerp, nlerp
+from spl_tf.geometry.interpolation import lerp, nlerp
 from spl_tf.serving.timeline import Timeline
 
 
