@@ -1,5 +1,6 @@
 """A prepared dataset: its spec, its splits and their windows."""
 
+import copy
 import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -10,6 +11,7 @@ from spl_tf import files
 from spl_tf.datasets import store
 from spl_tf.datasets.windows import Augment, Batch, Sampler, Windows, fixed_windows
 from spl_tf.errors import SplError, choose
+from spl_tf.fingerprints import Fingerprints, fingerprint, matches
 from spl_tf.specs import Spec
 
 
@@ -36,6 +38,22 @@ class Dataset:
         known = {**{name: (name,) for name in store.SPLITS}, "all": store.SPLITS}
         wanted = {name for part in split.split("+") for name in choose(known, part, "split")}
         return [entry for entry in self._entries if entry.split in wanted]
+
+    def fingerprints(self, split: str) -> Fingerprints:
+        """What a model that trains on `split` should remember of it."""
+        return Fingerprints(frozenset(map(self._fingerprint, self.clips(split))))
+
+    def without(self, seen: Fingerprints, split: str = "all") -> tuple["Dataset", list[str]]:
+        """The dataset less those clips of `split` that share motion with `seen`, and their names."""
+        clips = self.clips(split) if seen else []
+        pairs = matches([self._fingerprint(clip) for clip in clips], sorted(seen.clips)) if clips else set()
+        names = {clips[number].name for number, _ in pairs}
+        rest = copy.copy(self)
+        rest._entries = [entry for entry in self._entries if entry.name not in names]
+        return rest, sorted(names)
+
+    def _fingerprint(self, clip: store.Entry) -> bytes:
+        return fingerprint(self.frames[clip.start : clip.start + clip.frames, :-1], self.description.stored_fps)
 
     def stride(self, spec: Spec) -> float:
         """Stored rows for each frame of `spec`. Raises if the spec is for another skeleton."""
@@ -88,15 +106,19 @@ class Dataset:
         """A finite `tf.data.Dataset` of batches, about one pass over the split's frames.
 
         A split that names "train" gives random windows, and each pass over it goes on to the next steps. Any other
-        gives the same fixed windows every time, and is never augmented.
+        gives the same fixed windows every time, and is never augmented. Its attribute `fingerprints` tells `fit` what
+        it trains on.
         """
         if "train" in split.split("+"):
             sampler = self.sampler(split, batch_size, spec, augment, seed)
             count, passes = sampler.steps_per_pass, itertools.count()
-            return as_tf_data(sampler, count, first=lambda: next(passes) * count, batch_size=batch_size)
-        fixed = self.fixed(split, spec)
-        count = -(-len(fixed) // _positive(batch_size, "batch_size"))
-        return as_tf_data(lambda step: fixed[step * batch_size : (step + 1) * batch_size].cut(), count)
+            batches = as_tf_data(sampler, count, first=lambda: next(passes) * count, batch_size=batch_size)
+        else:
+            fixed = self.fixed(split, spec)
+            count = -(-len(fixed) // _positive(batch_size, "batch_size"))
+            batches = as_tf_data(lambda step: fixed[step * batch_size : (step + 1) * batch_size].cut(), count)
+        batches.fingerprints = self.fingerprints(split)
+        return batches
 
 
 def as_tf_data(
