@@ -1,0 +1,33 @@
+"""The shipped weights. Their forecasts depend on constants in the code, so they are pinned."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toys
+
+import spl_tf
+
+PINNED = Path(__file__).with_name("pinned_forecasts.json")
+NAMES = ["fast_spl_h36m", "fast_spl_smpl"]
+
+
+def forecasts(model):
+    """The first and last frames of a forecast that is longer than one pass, with the root's path and without."""
+    spec = model.spec
+    seconds = np.arange(spec.seed_frames)[None, :, None] / spec.fps
+    path = np.array([0.9, 0.2, 0.5]) * seconds + 0.05 * np.sin(5 * seconds + np.arange(3))
+    rotations = 0.5 * toys.swings(1, spec.seed_frames, joints=spec.joints)
+    moving = model.extend({"rotations": rotations, "root_positions": path}, 30)
+    found = {**moving, "without_path": model.extend(rotations, 30)}
+    return {name: np.asarray(values)[0, [0, -1]] for name, values in found.items()}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_forecasts_are_those_of_the_first_release(name):
+    pinned = json.loads(PINNED.read_text())[name]
+    found = forecasts(spl_tf.load_model(name))
+    assert found.keys() == pinned.keys()
+    for field, expected in pinned.items():
+        np.testing.assert_allclose(found[field], expected, atol=5e-5)
