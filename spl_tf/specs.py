@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from spl_tf import limits
+from spl_tf import fields, limits
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton, humans, tree
 
@@ -21,6 +21,7 @@ class Spec:
         horizon: Frames that it predicts by default.
         root: The joint that carries the body through the world. Joints above it are taken to stand still.
         actions: Names of the action labels, if the data has any.
+        pose: The field in which the data holds its pose: "rotations", or "positions" for keypoints.
     """
 
     skeleton: Skeleton
@@ -31,6 +32,7 @@ class Spec:
     horizon: int
     root: int = 0
     actions: tuple[str, ...] = ()
+    pose: str = fields.ROTATIONS
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "modelled", tuple(sorted(set(map(int, self.modelled)))))
@@ -44,6 +46,7 @@ class Spec:
             "seed_frames": (self.seed_frames in range(2, limits.MAX_HORIZON + 1), f"2 to {limits.MAX_HORIZON}"),
             "horizon": (self.horizon in range(1, limits.MAX_HORIZON + 1), f"1 to {limits.MAX_HORIZON}"),
             "root": (self.root in joints, f"one of joints 0 to {joints[-1]}"),
+            "pose": (self.pose in fields.POSES, " or ".join(fields.POSES)),
         }
         for field, (holds, expected) in rules.items():
             if not holds:
@@ -64,8 +67,11 @@ class Spec:
         return dataclasses.replace(self, **changes)
 
     def to_dict(self) -> dict[str, Any]:
-        """The spec as plain values, ready for JSON."""
-        return dataclasses.asdict(self)
+        """The spec as plain values, ready for JSON. The default `pose` is left out, as in all stored specs of rigs."""
+        values = dataclasses.asdict(self)
+        if self.pose == fields.ROTATIONS:
+            del values["pose"]
+        return values
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Spec":

@@ -12,6 +12,7 @@ SKELETON = spl_tf.Skeleton(
     [(0, 0, 0), (0.2, -0.4, 0), (-0.2, -0.4, 0), (0, 0.3, 0), (0, 0.3, 0.1)],
 )
 SPEC = spl_tf.Spec(SKELETON, "y", (0, 1, 2, 3), fps=20, seed_frames=5, horizon=2, actions=("walk", "run"))
+MIRROR = Mirror((0, 2, 1, 3, 4))
 
 
 def small(name):
@@ -46,6 +47,6 @@ def dataset(folder, clips=None, fingerprint="toy"):
         store.Clip(f"clip{k}", split, rotations, np.arange(180.0).reshape(60, 3) / 100, 40, k % 2)
         for k, (split, rotations) in enumerate(zip(splits, swings(6, 60)))
     ]
-    description = store.Description("toy", SPEC, 40, mirror=Mirror((0, 2, 1, 3, 4)), fingerprint=fingerprint)
+    description = store.Description("toy", SPEC, 40, mirror=MIRROR, fingerprint=fingerprint)
     store.pack(description, clips, folder)
     return Dataset(folder)
