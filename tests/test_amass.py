@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spl_tf import specs
-from spl_tf.datasets import load_dataset, splits
+from spl_tf.datasets import load_dataset
+from spl_tf.datasets.sources import splits
 from spl_tf.errors import SplError
 from spl_tf.io import write_motion
 from spl_tf.io.dip import read_dip

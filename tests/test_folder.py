@@ -9,7 +9,7 @@ from fake_data import BIPED, angles_between, biped, splits_of, stored, write_fol
 from scipy.spatial.transform import Rotation
 
 from spl_tf.datasets import cleaning, load_dataset
-from spl_tf.datasets.folder import FolderSource
+from spl_tf.datasets.sources.folder import FolderSource
 from spl_tf.errors import SplError
 from spl_tf.geometry import Mirror, Skeleton
 from spl_tf.io import Motion
@@ -30,7 +30,7 @@ def load(tmp_path):
 @pytest.fixture
 def decide(tmp_path):
     """The description alone, which is quicker."""
-    return lambda motions, **options: FolderSource(write_folder(tmp_path, motions), **options).plan()[0]
+    return lambda motions, **options: FolderSource(write_folder(tmp_path, motions), **options).plan({})[0]
 
 
 def with_offsets(motion, offsets):

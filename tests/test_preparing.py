@@ -17,7 +17,7 @@ import tensorflow_datasets as tfds
 from fake_data import splits_of, stored, write_amass, write_lists
 
 from spl_tf.datasets import builders, load_dataset, store
-from spl_tf.datasets.amass import AmassSource
+from spl_tf.datasets.sources.amass import AmassSource
 from spl_tf.errors import SplError
 
 
@@ -98,7 +98,7 @@ def test_tfds_load_prepares_records_that_load_dataset_reuses(source, monkeypatch
     clips, info = tfds.load("amass", split="all", builder_kwargs={"source": source}, with_info=True)
     examples = {example["name"].decode(): example for example in clips.as_numpy_iterator()}
     assert info.metadata["stored_fps"] == 60
-    monkeypatch.setattr(AmassSource, "plan", lambda _: pytest.fail("prepared twice"))
+    monkeypatch.setattr(AmassSource, "plan", lambda *_: pytest.fail("prepared twice"))
     data = load_dataset("amass", source)
     for name in splits_of(data):
         np.testing.assert_array_equal(examples[name]["rotations"], stored(data, name)[0])
@@ -115,8 +115,8 @@ def test_opening_prepared_data_needs_no_tensorflow(source):
 
 def test_a_kill_leaves_nothing_that_passes_for_whole(source):
     kill = (
-        "import os, spl_tf.datasets.amass as amass; clips = amass._clips\n"
-        "amass._clips = lambda name, *rest: os.kill(os.getpid(), 9) if name == '2.npz' else clips(name, *rest)"
+        "import os, spl_tf.datasets.store as store; entry = store.Entry\n"
+        "store.Entry = lambda name, *rest: os.kill(os.getpid(), 9) if name == '2.npz' else entry(name, *rest)"
     )
     assert load_in_a_process(source, before=kill).returncode == -signal.SIGKILL
     (config,) = source.parent.glob("prepared/amass/[!.]*")
@@ -142,7 +142,7 @@ def test_a_full_disk_is_one_message_and_keeps_the_last_good_copy(source):
 
 def test_two_at_once_prepare_once_and_quietly(source, monkeypatch, capfd, caplog):
     plans, plan = [], AmassSource.plan
-    monkeypatch.setattr(AmassSource, "plan", lambda self: plans.append(self) or plan(self))
+    monkeypatch.setattr(AmassSource, "plan", lambda self, shelf: plans.append(self) or plan(self, shelf))
     with ThreadPoolExecutor(2) as pool:  # Each takes the lock on a file handle of its own, as two processes would.
         one, other = pool.map(lambda _: load_dataset("amass", source), range(2))
     assert (len(plans), len(one.frames), len(other.frames)) == (1, 600, 600)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from spl_tf.datasets import load_dataset
-from spl_tf.datasets.walkers import SPEC, WalkersSource
+from spl_tf.datasets.sources.walkers import SPEC, WalkersSource
 from spl_tf.io import Motion
 
 JOINT = SPEC.skeleton.names.index
@@ -27,7 +27,7 @@ def test_it_is_labelled_and_every_split_has_every_action(data):
 
 
 def test_it_is_the_same_every_time_and_no_two_clips_are_alike(data):
-    (clip,) = WalkersSource().plan()[1][-1].make()
+    clip = next(WalkersSource().plan({})[1])
     np.testing.assert_allclose(fake_data.stored(data, clip.name)[0], clip.rotations, atol=1e-6)
     assert len({data.frames[entry.start].tobytes() for entry in data.clips("all")}) == len(data.clips("all"))
 

@@ -53,7 +53,7 @@ class Dataset:
         return rest, sorted(names)
 
     def _fingerprint(self, clip: store.Entry) -> bytes:
-        return fingerprint(self.frames[clip.start : clip.start + clip.frames, :-1], self.description.stored_fps)
+        return fingerprint(self.frames[clip.rows, :-1], self.description.stored_fps)
 
     def stride(self, spec: Spec) -> float:
         """Stored rows for each frame of `spec`. Raises if the spec is for another skeleton."""

@@ -1,7 +1,6 @@
 """Opens a dataset, and prepares it first if its source is new or has changed."""
 
 import logging
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,10 @@ import filelock
 
 from spl_tf import files
 from spl_tf.datasets import store
-from spl_tf.datasets.amass import AmassSource
 from spl_tf.datasets.dataset import Dataset
-from spl_tf.datasets.folder import FolderSource
-from spl_tf.datasets.h36m import H36mSource
-from spl_tf.datasets.source import VERSION, Source
-from spl_tf.datasets.walkers import WalkersSource
+from spl_tf.datasets.sources import SOURCES
+from spl_tf.datasets.sources.base import VERSION, Source
 from spl_tf.errors import SplError, choose
-
-SOURCES: dict[str, type[Source]] = {kind.name: kind for kind in (WalkersSource, H36mSource, AmassSource, FolderSource)}
 
 
 def load_dataset(
@@ -41,9 +35,9 @@ def load_dataset(
             `exclude_joints` and `skip_bad`. None means the default. The dataset cards describe them.
     """
     origin = choose(SOURCES, name, "dataset").create(source=source, split_dir=split_dir, **options)
-    root = data_root(data_dir)
+    root = store.data_root(data_dir)
     try:
-        packed = root / name / origin.config / "packed"
+        packed = origin.packed(root)
         if not packed.is_dir():
             _prepare(origin, root, packed)
     except OSError as error:
@@ -51,13 +45,8 @@ def load_dataset(
     return Dataset(packed)
 
 
-def data_root(data_dir: files.PathLike | None) -> Path:
-    """The folder for prepared data, by TFDS's rule but without importing it."""
-    return Path(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser().resolve()
-
-
 def _prepare(origin: Source, root: Path, packed: Path) -> None:
-    """Writes the records and packs them. Each of the two appears whole or not at all."""
+    """Packs the clips and writes their records. Each of the two appears whole or not at all."""
     config, home = packed.parent, packed.parent.parent
     options_hash = origin.config.partition("_")[0]
     home.mkdir(parents=True, exist_ok=True)
@@ -67,12 +56,12 @@ def _prepare(origin: Source, root: Path, packed: Path) -> None:
         for leftover in config.glob("*"):  # From a killed run.
             if leftover.name != VERSION:
                 shutil.rmtree(leftover)
-        _build(origin, root, packed)
+        _build(origin, root)
         for stale in sorted(set(home.glob(f"{options_hash}_*")) - {config}, reverse=True):
             shutil.rmtree(stale.rename(stale.with_suffix(".old")))  # Renamed first, so that no half of it is found.
 
 
-def _build(origin: Source, root: Path, packed: Path) -> None:
+def _build(origin: Source, root: Path) -> None:
     import tensorflow as tf
 
     from spl_tf.datasets.builders import BUILDERS
@@ -81,9 +70,8 @@ def _build(origin: Source, root: Path, packed: Path) -> None:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        builder = BUILDERS[origin.name](data_dir=root, origin=origin)
-        builder.download_and_prepare()
-        store.pack(builder.description(), builder.clips(), packed)
+        origin.pack(root)
+        BUILDERS[origin.name](data_dir=root, origin=origin).download_and_prepare()
     except tf.errors.OpError as error:  # How TensorFlow reports a full disk.
         raise OSError(error.message) from error
     finally:

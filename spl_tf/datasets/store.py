@@ -1,7 +1,9 @@
 """Clips packed into one memory-mapped array, from which windows are cut. It needs no TensorFlow."""
 
 import dataclasses
+import hashlib
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -49,7 +51,7 @@ class Description:
         mirror: Its left-right symmetry, if it has one.
         notes: What was decided while preparing it, one sentence each.
         left_out: Why each file that gave no clip was left out, by name.
-        fingerprint: Changes whenever the source or the options do.
+        fingerprint: Changes whenever the clips, their splits or the spec do.
     """
 
     name: str
@@ -79,25 +81,39 @@ class Entry:
     source_fps: float
     action: int
 
+    @property
+    def rows(self) -> slice:
+        """Its rows of the packed frames."""
+        return slice(self.start, self.start + self.frames)
+
+
+def data_root(data_dir: files.PathLike | None) -> Path:
+    """The folder for prepared data, by TFDS's rule but without importing it."""
+    return Path(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser().resolve()
+
 
 def pack(description: Description, clips: Iterable[Clip], folder: files.PathLike) -> None:
-    """Writes clips to `folder`, holding one in memory at a time. The folder appears whole or not at all."""
-    entries, start = [], 0
+    """Writes clips to `folder`, holding one in memory at a time. The folder appears whole or not at all.
+
+    A description that has no fingerprint gets a hash of all that is written.
+    """
+    entries, start, contents = [], 0, hashlib.sha256()
     with files.staged(folder) as draft:
         draft.mkdir()
         with (draft / "frames.f32").open("wb") as out:
             for clip in clips:
                 rows = np.concatenate([canonical_rotvec(clip.rotations), clip.root_positions[:, None]], axis=1)
-                out.write(rows.astype("<f4").tobytes())
+                out.write(data := rows.astype("<f4").tobytes())
+                contents.update(data)
                 entries.append(Entry(clip.name, clip.split, start, len(rows), float(clip.source_fps), int(clip.action)))
                 start += len(rows)
         if not start:
             raise SplError(f"The {description.name} dataset has no frames.")
-        index = {
-            "format_version": FORMAT_VERSION,
-            "description": dataclasses.asdict(description),
-            "clips": [dataclasses.asdict(entry) for entry in sorted(entries, key=lambda entry: entry.name)],
-        }
+        described = dataclasses.asdict(description)
+        listed = [dataclasses.asdict(entry) for entry in sorted(entries, key=lambda entry: entry.name)]
+        contents.update(json.dumps([described["spec"], description.stored_fps, listed]).encode())
+        described["fingerprint"] = description.fingerprint or contents.hexdigest()[:16]
+        index = {"format_version": FORMAT_VERSION, "description": described, "clips": listed}
         files.write_json(draft / "index.json", index)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
-from spl_tf.datasets.source import clip_name, digest
+from spl_tf.datasets.sources.base import clip_name, digest
 from spl_tf.datasets.store import SPLITS
 from spl_tf.errors import SplError
 

@@ -1,16 +1,14 @@
 """Human3.6M, from the exponential-map text files."""
 
 import dataclasses
-import functools
 import itertools
-from pathlib import Path
 
 from spl_tf import specs
-from spl_tf.datasets.source import FileSource, Part, Plan, digest
+from spl_tf.datasets.sources.base import FileSource, Plan, Shelf, digest
 from spl_tf.datasets.store import Clip, Description
 from spl_tf.errors import SplError
 from spl_tf.geometry import humans
-from spl_tf.io import h36m
+from spl_tf.io import Motion, h36m
 
 SUBJECTS = {**dict.fromkeys(("S1", "S6", "S7", "S8", "S9"), "train"), "S11": "validation", "S5": "test"}
 _RECORDINGS = {
@@ -31,21 +29,23 @@ class H36mSource(FileSource):
     joints = specs.H36M.joints
     suffixes = (".txt",)
 
-    def plan(self) -> Plan:
+    def plan(self, shelf: Shelf) -> Plan:
         located = self._locate()
-        seen, errors = self.survey(located.values(), _look, required=True)
+
+        def look(file: str) -> str:
+            shelf[file] = motion = h36m.read_h36m(self.paths[file])
+            return digest(motion.rotations[:, 1:])
+
+        seen, errors = self.survey(located.values(), look, required=True)
         missing = {
             name: f"{name}.txt is missing; expected both takes of all 15 actions by each subject."
             for name in _RECORDINGS
             if name not in located
         }
         self.leave_out({**errors, **missing})
-        self._refuse_copies({name: seen[file][1] for name, file in located.items()}, located)
-        parts = [
-            Part(_RECORDINGS[name][0], seen[file][0], functools.partial(_clips, name, self.paths[file]))
-            for name, file in located.items()
-        ]
-        return Description(self.name, specs.H36M, h36m.FPS, "h36m_euler", humans.H36M_MIRROR), parts
+        self._refuse_copies({name: seen[file] for name, file in located.items()}, located)
+        clips = (_clip(name, shelf[file]) for name, file in located.items())
+        return Description(self.name, specs.H36M, h36m.FPS, "h36m_euler", humans.H36M_MIRROR), clips
 
     def _locate(self) -> dict[str, str]:
         """The file of each recording that is there. Raises if one is there twice, or a whole subject is not."""
@@ -75,12 +75,6 @@ class H36mSource(FileSource):
             )
 
 
-def _look(path: Path) -> tuple[int, str]:
-    rows = h36m.read_rows(path)
-    return len(rows), digest(rows[:, 6:])
-
-
-def _clips(name: str, path: Path) -> list[Clip]:
-    motion = h36m.read_h36m(path)
+def _clip(name: str, motion: Motion) -> Clip:
     split, action = _RECORDINGS[name]
-    return [Clip(name, split, motion.rotations, motion.root_positions, motion.fps, action)]
+    return Clip(name, split, motion.rotations, motion.root_positions, motion.fps, action)

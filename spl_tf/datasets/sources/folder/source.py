@@ -1,4 +1,4 @@
-"""A folder of BVH or npz clips on any rig. Whatever the options leave open is decided from the files."""
+"""The folder dataset's options, and the decisions that make a spec of its files."""
 
 import dataclasses
 import fnmatch
@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from spl_tf import limits
-from spl_tf.datasets import cleaning, rig, splits, timing
-from spl_tf.datasets.source import Part, Plan, SplitSource, resampled_frames
-from spl_tf.datasets.store import SPLITS, Clip, Description
-from spl_tf.datasets.takes import Take, look, other_rigs, repairs, unit_scales
+from spl_tf.datasets import rig
+from spl_tf.datasets.sources import splits
+from spl_tf.datasets.sources.base import Plan, Shelf, SplitSource, resampled_frames
+from spl_tf.datasets.sources.folder import timing
+from spl_tf.datasets.sources.folder.takes import Take, look, other_rigs, repairs, unit_scales
+from spl_tf.datasets.store import Clip, Description
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton, forward_kinematics, rotvec_to_rotmat
-from spl_tf.io import read_motion
+from spl_tf.io import Motion
 from spl_tf.specs import Spec
 
 _SAMPLED_POSES = 3000  # From the whole folder, to find the up axis and to check the mirror.
@@ -50,8 +52,8 @@ class FolderSource(SplitSource):
             raise SplError(f"`exclude_joints` must be a list of names, such as [{self.exclude_joints!r}].")
         object.__setattr__(self, "exclude_joints", tuple(self.exclude_joints))
 
-    def plan(self) -> Plan:
-        takes, listed, left_out = self._usable_takes()
+    def plan(self, shelf: Shelf) -> Plan:
+        takes, listed, left_out = self._usable_takes(shelf)
         fps, phases = timing.rates(((take.fps, sum(take.pieces)) for take in takes.values()), self.fps)
         lengths = {name: self._lengths(name, take, fps, phases) for name, take in takes.items()}
         digests = {name: take.digest for name, take in takes.items()}
@@ -61,12 +63,11 @@ class FolderSource(SplitSource):
         spec = self._spec(takes, scales, fps, layout)
         mirror = rig.find_mirror(spec.skeleton, spec.root, spec.up, np.concatenate([t.poses for t in takes.values()]))
 
-        parts = []
-        for name, spans in layout.spans.items():
-            for split in SPLITS:
-                if frames := sum(span.stop - span.start for span in spans if span.split == split):
-                    make = functools.partial(self._clips, name, spans, split, spec, phases, scales[name])
-                    parts.append(Part(split, phases * frames, make))
+        clips = (
+            clip
+            for name, spans in layout.spans.items()
+            for clip in self._clips(name, shelf[name], spans, spec, phases, scales[name])
+        )
         notes = (
             *self._notes(takes, scales, spec),
             f"The mirror is along {'xyz'[mirror.axis]}." if mirror else "No left-right mirror holds on these poses.",
@@ -74,15 +75,19 @@ class FolderSource(SplitSource):
             layout.note,
             *moves,
         )
-        return Description(self.name, spec, fps * phases, "default", mirror, notes, left_out), parts
+        return Description(self.name, spec, fps * phases, "default", mirror, notes, left_out), clips
 
-    def _usable_takes(self) -> tuple[dict[str, Take], dict[str, str], dict[str, str]]:
+    def _usable_takes(self, shelf: Shelf) -> tuple[dict[str, Take], dict[str, str], dict[str, str]]:
         """The files on the commonest rig that move, their splits if lists give them, and why others are left out."""
         known = {name: name for name in self.paths}
         listed, missing = splits.by_lists(self.split_dir, known) if self.split_dir else ({}, {})
         names = listed if self.split_dir else known
         samples = 1 + _SAMPLED_POSES // (len(names) + 10)
-        takes, errors = self.survey(names, functools.partial(look, samples=samples), required=bool(self.split_dir))
+        takes, errors = self.survey(
+            names,
+            lambda name: look(self.paths[name], samples, functools.partial(shelf.__setitem__, name)),
+            required=bool(self.split_dir),
+        )
         strangers = {name: f"{self.paths[name]}: {how}" for name, how in other_rigs(takes).items()}
         left_out = dict.fromkeys((name for name in known if name not in names), splits.UNLISTED)
         left_out |= {name: "it holds no motion, only poses" for name, take in takes.items() if not take.pieces}
@@ -144,17 +149,14 @@ class FolderSource(SplitSource):
             yield f"Scaled to the others' size, as they seem to be in another unit: {_listing(scaled)}."
 
     def _clips(
-        self, name: str, spans: list[timing.Span], split: str, spec: Spec, phases: int, scale: float
+        self, name: str, pieces: list[Motion], spans: timing.Spans, spec: Spec, phases: int, scale: float
     ) -> Iterator[Clip]:
-        """Those of a file's `spans` that are in `split`. Where it has several, their names are numbered."""
-        pieces = cleaning.clean(read_motion(self.paths[name])).pieces
-        for number, span in enumerate(spans, 1):
-            if span.split == split:
-                piece = pieces[span.piece]
-                stored = piece.resample(spec.fps * phases)[span.start * phases : span.stop * phases]
-                travel = stored.positions()[:, spec.root] if spec.root else stored.root_positions
-                label = f"{name}#{number}" if len(spans) > 1 else name
-                yield Clip(label, split, stored.rotations, scale * travel, piece.fps)
+        """A file's clips. Where it has several, their names are numbered."""
+        for number, (split, piece, frames) in enumerate(spans, 1):
+            stored = pieces[piece].resample(spec.fps * phases)[frames.start * phases : frames.stop * phases]
+            travel = stored.positions()[:, spec.root] if spec.root else stored.root_positions
+            label = f"{name}#{number}" if len(spans) > 1 else name
+            yield Clip(label, split, stored.rotations, scale * travel, pieces[piece].fps)
 
 
 def _listing(words: Sequence[str], most: int = 12) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from spl_tf.datasets.source import digest
+from spl_tf.datasets.sources.base import digest
 from spl_tf.errors import SplError
 from spl_tf.geometry.interpolation import RATE_TOLERANCE
 
@@ -15,16 +15,7 @@ _FPS, _LOWEST_FPS, _MOST_PHASES = 30.0, 10.0, 4
 _SEED_MS, _HORIZON_MS = 2000, 400
 _WINDOWS_IN_A_TAKE = 5  # To split by time: two to train on, one each to validate and test, and two gaps of a half.
 Lengths = Mapping[str, Sequence[int]]  # The frames in each unbroken piece of each file, at the spec's rate.
-
-
-@dataclasses.dataclass(frozen=True)
-class Span:
-    """Frames `start` to `stop` of a file's piece number `piece`, at the spec's rate, and their split."""
-
-    split: str
-    piece: int
-    start: int
-    stop: int
+Spans = list[tuple[str, int, range]]  # Of one file: a split, a piece's number and its frames at the spec's rate.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +24,7 @@ class Layout:
 
     seed_frames: int
     horizon: int
-    spans: dict[str, list[Span]]
+    spans: dict[str, Spans]
     note: str
 
 
@@ -90,13 +81,13 @@ def lay_out(
         return Layout(*chosen, _whole(lengths, _by_file(lengths, digests, usable)), note)
     shorter = min(chosen, window(int(pieces[-1]) // _WINDOWS_IN_A_TAKE, 1.0), key=sum)
     spans = {name: _by_time(file, sum(shorter)) for name, file in lengths.items()}
-    if all(span.split == "train" for file in spans.values() for span in file):
+    if all(split == "train" for file in spans.values() for split, _, _ in file):
         return Layout(*chosen, spans, "All frames are for training: there are too few to hold any out.")
     return Layout(*shorter, spans, "Split by time, with gaps: there are too few clips to hold whole ones out.")
 
 
-def _whole(lengths: Lengths, splits: Mapping[str, str]) -> dict[str, list[Span]]:
-    return {name: [Span(splits[name], i, 0, stop) for i, stop in enumerate(file)] for name, file in lengths.items()}
+def _whole(lengths: Lengths, splits: Mapping[str, str]) -> dict[str, Spans]:
+    return {name: [(splits[name], i, range(stop)) for i, stop in enumerate(file)] for name, file in lengths.items()}
 
 
 def _by_file(lengths: Lengths, digests: Mapping[str, str], usable: set[str]) -> dict[str, str]:
@@ -109,16 +100,16 @@ def _by_file(lengths: Lengths, digests: Mapping[str, str], usable: set[str]) -> 
     return {name: held.get(digests[name], "train") for name in lengths}
 
 
-def _by_time(pieces: Sequence[int], window: int) -> list[Span]:
+def _by_time(pieces: Sequence[int], window: int) -> Spans:
     """Holds out the end of a file's longest piece, if that leaves enough to train on."""
-    spans = [Span("train", piece, 0, stop) for piece, stop in enumerate(pieces)]
+    spans = [("train", piece, range(stop)) for piece, stop in enumerate(pieces)]
     piece = int(np.argmax(pieces))
     stop, gap = pieces[piece], window // 2
     held = max(window, stop // 10)
     if (trained := stop - 2 * (held + gap)) >= window:
         spans[piece : piece + 1] = [
-            Span("train", piece, 0, trained),
-            Span("validation", piece, trained + gap, trained + gap + held),
-            Span("test", piece, stop - held, stop),
+            ("train", piece, range(trained)),
+            ("validation", piece, range(trained + gap, trained + gap + held)),
+            ("test", piece, range(stop - held, stop)),
         ]
     return spans

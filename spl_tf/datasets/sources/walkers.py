@@ -1,12 +1,11 @@
 """The embedded dataset: synthetic people who walk, run, turn and gesture. Nothing in it was recorded."""
 
 import dataclasses
-import functools
 
 import numpy as np
 
 from spl_tf import geometry, specs
-from spl_tf.datasets.source import Part, Plan, Source
+from spl_tf.datasets.sources.base import Plan, Shelf, Source
 from spl_tf.datasets.store import Clip, Description
 from spl_tf.geometry import humans
 
@@ -35,14 +34,10 @@ class WalkersSource(Source):
     summary = "Synthetic gaits, turns and gestures on the SMPL skeleton."
     joints = SPEC.joints
 
-    def plan(self) -> Plan:
-        parts = [
-            Part(split, _FRAMES, functools.partial(_clips, label, take))
-            for label in range(len(SPEC.actions))
-            for take, split in enumerate(_TAKES)
-        ]
+    def plan(self, shelf: Shelf) -> Plan:
+        clips = (_clip(label, take) for label in range(len(SPEC.actions)) for take in range(len(_TAKES)))
         notes = ("The walkers data is synthetic: its scores say nothing about real motion.",)
-        return Description(self.name, SPEC, SPEC.fps, mirror=humans.SMPL_MIRROR, notes=notes), parts
+        return Description(self.name, SPEC, SPEC.fps, mirror=humans.SMPL_MIRROR, notes=notes), clips
 
 
 def _drift(rng: np.random.RandomState, low: float, high: float, hertz: float = 0.15) -> np.ndarray:
@@ -100,7 +95,7 @@ def _rotvecs(angles: np.ndarray) -> np.ndarray:
     return geometry.rotmat_to_rotvec(geometry.euler_to_rotmat(angles, "zxy"))
 
 
-def _clips(label: int, take: int) -> list[Clip]:
+def _clip(label: int, take: int) -> Clip:
     rng = np.random.RandomState([label, take])  # Unlike a Generator's, its stream is fixed across NumPy versions.
     action, still = SPEC.actions[label], np.zeros(_FRAMES)
     effort = _drift(rng, *_EFFORT[action]) if action in _EFFORT else still
@@ -123,7 +118,7 @@ def _clips(label: int, take: int) -> list[Clip]:
     rotations = _rotvecs(left) + humans.SMPL_MIRROR.rotations(_rotvecs(right))
     y_up_to_z_up = geometry.rotvec_to_rotmat(np.array([np.pi / 2, 0, 0]))
     rotations[:, 0] = geometry.rotmat_to_rotvec(y_up_to_z_up @ geometry.rotvec_to_rotmat(rotations[:, 0]))
-    return [Clip(f"{action}_{take:02d}", _TAKES[take], rotations, _travel(rotations, phase), SPEC.fps, label)]
+    return Clip(f"{action}_{take:02d}", _TAKES[take], rotations, _travel(rotations, phase), SPEC.fps, label)
 
 
 def _travel(rotations: np.ndarray, phase: np.ndarray) -> np.ndarray:

@@ -6,13 +6,16 @@ import functools
 import hashlib
 import itertools
 import os
+import pickle
+import tempfile
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path, PurePath
-from typing import Any, ClassVar, Self, TypeVar
+from typing import IO, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from spl_tf.datasets import store
 from spl_tf.datasets.store import Clip, Description
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton
@@ -24,22 +27,23 @@ T = TypeVar("T")
 VERSION = "1.0.0"  # Raise it when the same files would give other clips.
 
 
-@dataclasses.dataclass(frozen=True)
-class Part:
-    """Clips of one split that are made together, such as those of one file.
-
-    Attributes:
-        split: Where they go.
-        frames: About how many frames they have in all.
-        make: Reads or generates them.
-    """
-
-    split: str
-    frames: int
-    make: Callable[[], Iterable[Clip]]
+Plan = tuple[Description, Iterable[Clip]]
 
 
-Plan = tuple[Description, list[Part]]
+class Shelf:
+    """Keeps on disk what was read from each file, so that none is read twice and only one is in memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._places: dict[str, int] = {}
+
+    def __setitem__(self, name: str, value: object) -> None:
+        self._places[name] = self._file.seek(0, os.SEEK_END)
+        pickle.dump(value, self._file)
+
+    def __getitem__(self, name: str) -> Any:
+        self._file.seek(self._places[name])
+        return pickle.load(self._file)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,8 +69,20 @@ class Source(abc.ABC):
         return cls(**given)
 
     @abc.abstractmethod
-    def plan(self) -> Plan:
-        """Checks every file and makes every decision, holding one file in memory at a time."""
+    def plan(self, shelf: Shelf) -> Plan:
+        """Checks every file and makes every decision. The clips are made as they are asked for."""
+
+    def packed(self, root: Path) -> Path:
+        """Where its packed clips belong, below the folder for prepared data."""
+        return root / self.name / self.config / "packed"
+
+    def pack(self, root: Path) -> Path:
+        """Packs the clips unless that has been done, and returns their folder."""
+        if not self.packed(root).is_dir():
+            root.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=root) as scratch:
+                store.pack(*self.plan(Shelf(scratch)), self.packed(root))
+        return self.packed(root)
 
     def state(self) -> object:
         """A value whose `repr` changes whenever an input does."""
@@ -99,17 +115,17 @@ class FileSource(Source):
         return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()]
 
     def survey(
-        self, names: Iterable[str], look: Callable[[Path], T], required: bool
+        self, names: Iterable[str], look: Callable[[str], T], required: bool
     ) -> tuple[dict[str, T], dict[str, str]]:
-        """Calls `look` on each file. Returns what it gave, and the error of each file that it could not read.
+        """Calls `look` with each file's name. Returns what it gave, and the error of each file that it could not read.
 
         Files that hold no poses, such as AMASS's body shapes, are passed over unless `names` are `required`.
         """
         seen: dict[str, T] = {}
         errors: dict[str, str] = {}
-        for name in progress(list(names), "Checking files"):
+        for name in progress(list(names), "Reading files"):
             try:
-                seen[name] = look(self.paths[name])
+                seen[name] = look(name)
             except NoMotion as error:
                 if required:
                     errors[name] = str(error)

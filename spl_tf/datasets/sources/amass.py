@@ -6,12 +6,12 @@ import re
 from pathlib import Path
 
 from spl_tf import specs
-from spl_tf.datasets import splits
-from spl_tf.datasets.source import Part, Plan, SplitSource, digest, resampled_frames
+from spl_tf.datasets.sources import splits
+from spl_tf.datasets.sources.base import Plan, Shelf, SplitSource, digest, resampled_frames
 from spl_tf.datasets.store import Clip, Description
 from spl_tf.errors import SplError, choose
 from spl_tf.geometry import humans
-from spl_tf.io import Motion, read_motion
+from spl_tf.io import read_motion
 from spl_tf.io.dip import read_dip
 
 SUBSETS = {
@@ -45,19 +45,27 @@ class AmassSource(SplitSource):
         if self.split_dir and self.splits == "subset":
             raise SplError("Give either `split_dir` or `splits='subset'`, not both.")
 
-    def plan(self) -> Plan:
+    def plan(self, shelf: Shelf) -> Plan:
         assigned, missing, how, why_not = self._assign()
-        seen, errors = self.survey(assigned, _look, required=bool(self.split_dir))
+        seen, errors = self.survey(assigned, functools.partial(self._look, shelf), required=bool(self.split_dir))
         left_out = {name: why_not for name in self.paths if name not in assigned and not _SHAPE_FILE.search(name)}
         left_out |= self.leave_out({**errors, **missing}, self.skip_bad)
         self.require_clips(seen, left_out)
-        assigned, moves = splits.join_copies(assigned, {name: poses for name, (_, poses) in seen.items()})
-        parts = [
-            Part(split, seen[name][0], functools.partial(_clips, name, split, self.paths[name]))
-            for name, split in assigned.items()
-        ]
+        assigned, moves = splits.join_copies(assigned, seen)
+        clips = (dataclasses.replace(shelf[name], split=split) for name, split in assigned.items())
         notes = (f"Split {how}.", *moves)
-        return Description(self.name, specs.AMASS, _FPS, "amass", humans.SMPL_MIRROR, notes, left_out), parts
+        return Description(self.name, specs.AMASS, _FPS, "amass", humans.SMPL_MIRROR, notes, left_out), clips
+
+    def _look(self, shelf: Shelf, name: str) -> str:
+        """Shelves a file's clip, whose split is still open, and returns a hash of its poses."""
+        path = self.paths[name]
+        motion = read_dip(path) if _is_dip(path) else read_motion(path)
+        if motion.skeleton != humans.SMPL:
+            raise SplError(f"{path}: it holds {motion.skeleton}; expected SMPL's. Other rigs need the folder dataset.")
+        resampled_frames(path, motion.skeleton, len(motion), motion.fps, _FPS)
+        stored = motion.resample(_FPS)
+        shelf[name] = Clip(name, "", stored.rotations, stored.root_positions, motion.fps)
+        return digest(motion.rotations)
 
     def _assign(self) -> tuple[dict[str, str], dict[str, str], str, str]:
         """Each file's split, the faults of the lists, how it was split, and why a file may have no split."""
@@ -92,20 +100,3 @@ def _subset_split(name: str, path: Path) -> str | None:
     """The split of the file's subset: a folder below the source, or the source if it is a subset or a subject."""
     folders = [*name.split("/")[:-1], *path.parent.parts[-2:], *([_dip_subset(path)] if _is_dip(path) else [])]
     return next((SUBSETS[folder] for folder in folders if folder in SUBSETS), None)
-
-
-def _read(path: Path) -> Motion:
-    return read_dip(path) if _is_dip(path) else read_motion(path)
-
-
-def _look(path: Path) -> tuple[int, str]:
-    motion = _read(path)
-    if motion.skeleton != humans.SMPL:
-        raise SplError(f"{path}: it holds {motion.skeleton}; expected SMPL's. Use the folder dataset for other rigs.")
-    return resampled_frames(path, motion.skeleton, len(motion), motion.fps, _FPS), digest(motion.rotations)
-
-
-def _clips(name: str, split: str, path: Path) -> list[Clip]:
-    motion = _read(path)
-    stored = motion.resample(_FPS)
-    return [Clip(name, split, stored.rotations, stored.root_positions, motion.fps)]

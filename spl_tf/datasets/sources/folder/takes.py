@@ -2,15 +2,15 @@
 
 import collections
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from spl_tf.datasets import cleaning
-from spl_tf.datasets.source import digest
+from spl_tf.datasets.sources.base import digest
 from spl_tf.geometry import Skeleton
-from spl_tf.io import read_motion
+from spl_tf.io import Motion, read_motion
 
 _OTHER_UNIT = 2.2  # Performers differ less in size than this; inches and centimetres differ more.
 
@@ -46,10 +46,11 @@ class Take:
     offsets: np.ndarray
 
 
-def look(path: Path, samples: int) -> Take:
+def look(path: Path, samples: int, keep: Callable[[list[Motion]], None]) -> Take:
     """Reads and cleans a file, and keeps `samples` of its frames."""
     motion = read_motion(path)
     cleaned = cleaning.clean(motion)
+    keep(cleaned.pieces)
     moves = np.zeros((2, len(motion.skeleton)), bool)
     for piece in cleaned.pieces:
         moves |= cleaning.movement(piece)
