@@ -1,4 +1,4 @@
-"""Values between frames. Time is the first axis, and `frames` holds fractional indices into it."""
+"""Values between frames. Time is the first axis, and `frames` holds fractional indices into it, in any shape."""
 
 import functools
 import math
@@ -24,7 +24,8 @@ def _neighbours(values: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.
     """The values before and after each of `frames`, and the later one's weight. The ends are held."""
     frames = np.clip(np.round(frames, 6), 0, len(values) - 1)
     before = np.floor(frames)
-    weight = (frames - before).reshape(-1, *[1] * (values.ndim - 1))
+    weight = (frames - before).reshape(*frames.shape, *[1] * (values.ndim - 1))
+    weight = weight.astype(np.result_type(values, np.float32))
     return values[before.astype(int)], values[np.ceil(frames).astype(int)], weight
 
 
@@ -32,6 +33,22 @@ def lerp(values: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """Interpolates `(time, ...)` along straight lines."""
     before, after, weight = _neighbours(values, frames)
     return before + weight * (after - before)
+
+
+def lerp_rotvecs(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """`slerp` for training batches and live frames, where a call into TensorFlow would cost as much as the model.
+
+    It goes straight from one rotation vector to the next. For angles up to pi, and a turn of 15 degrees between frames,
+    that is within 0.4 degrees of the arc.
+    """
+    before, steps, weight = _neighbours(rotations, frames)
+    if not weight.any():
+        return before
+    steps -= before
+    # Where a joint crosses pi its vector flips; step towards the equivalent one on the same side.
+    flips = np.unravel_index(np.flatnonzero(np.abs(steps) > 2) // 3, steps.shape[:-1])
+    steps[flips] = geometry.nearest_rotvec(before[flips] + steps[flips], before[flips]) - before[flips]
+    return before + weight * steps
 
 
 @functools.cache
@@ -48,27 +65,11 @@ def _quat_slerp() -> Callable[..., np.ndarray]:
     return tf.function(on_cpu, input_signature=signature, autograph=False)
 
 
-def _blend(rotations: np.ndarray, frames: np.ndarray, mix: Callable[..., np.ndarray]) -> np.ndarray:
-    result, after, weight = _neighbours(rotations, frames)
-    between = np.flatnonzero(weight)
-    if between.size:
-        start, end = geometry.rotvec_to_quat(np.stack([result[between], after[between]], dtype=np.float64))
-        result[between] = geometry.quat_to_rotvec(np.asarray(mix(start, end, weight[between])))
-    return result
-
-
 def slerp(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """Interpolates rotation vectors `(time, joints, 3)` along the shortest arcs. Whole frames are kept exactly."""
-    return _blend(rotations, frames, lambda *ends: _quat_slerp()(*ends))
-
-
-def nlerp(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """`slerp` for live use, where a call into TensorFlow costs as much as the model.
-
-    It follows the same arcs at a slightly uneven speed: within 1e-4 rad for a turn of 15 degrees between frames.
-    """
-
-    def chord(start: np.ndarray, end: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        return (1 - weight) * start + np.copysign(weight, (start * end).sum(axis=-1, keepdims=True)) * end
-
-    return _blend(rotations, frames, chord)
+    result, after, weight = _neighbours(rotations, frames)
+    between = weight[..., 0, 0] > 0
+    if between.any():
+        start, end = geometry.rotvec_to_quat(np.stack([result[between], after[between]], dtype=np.float64))
+        result[between] = geometry.quat_to_rotvec(np.asarray(_quat_slerp()(start, end, weight[between].astype(float))))
+    return result

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spl_tf.datasets import cleaning, rig
+from spl_tf import rigs
 from spl_tf.errors import SplError, choose
 from spl_tf.io import Motion
 from spl_tf.specs import Spec
@@ -15,12 +15,6 @@ from spl_tf.specs import Spec
 Clip = Motion | np.ndarray | Mapping[str, np.ndarray]
 Forecasts = Clip | Mapping[str, Clip]
 
-# For each up axis, the rotation that makes it z.
-_UPRIGHT = {
-    sign + axis: np.roll(np.eye(3), 2 - index, axis=0) * ([[1], [-1], [-1]] if sign else 1)
-    for index, axis in enumerate("xyz")
-    for sign in ("", "-")
-}
 _ELEVATION = np.radians(14)
 _OFF_PROFILE = np.radians(35)
 
@@ -64,18 +58,15 @@ def _as_motion(clip: Any, spec: Spec | None) -> Motion:
 
 
 def _root_and_up(motion: Motion) -> tuple[int, str]:
-    parents, (turns, places) = motion.skeleton.parents, motion.transforms()
-    turning, sliding = cleaning.movement(motion)
-    root = rig.moving_root(parents, turning, sliding)
-    root = root if sliding[root] else 0  # In a short clip, the first joint that moves may be just an elbow.
-    return root, rig.up_axis(turns[:, root], places[:, rig.subtrees(parents)[root]])
+    parents, points = motion.skeleton.parents, motion.positions()
+    return rigs.find_root(parents, points), rigs.find_up(parents, points)
 
 
 def _bones(motion: Motion, root: int) -> np.ndarray:
     """World bones at and below `root`, end sites included, after one of no length at the root."""
     turns, places = motion.transforms()
     parents = motion.skeleton.parents
-    below = [joint for joint in np.flatnonzero(rig.subtrees(parents)[root]) if joint != root]
+    below = [joint for joint in np.flatnonzero(rigs.subtrees(parents)[root]) if joint != root]
     tips = [(joint, offset) for joint, offset in motion.end_sites if joint in (root, *below)]
     pairs = [(places[:, root], places[:, root]), *((places[:, parents[j]], places[:, j]) for j in below)]
     pairs += [(places[:, joint], places[:, joint] + turns[:, joint] @ offset) for joint, offset in tips]
@@ -103,7 +94,7 @@ def stage(seed: Clip, forecast: Forecasts, truth: Clip | None, spec: Spec | None
         if other.skeleton.parents != first.skeleton.parents or not np.isclose(other.fps, first.fps, rtol=1e-3):
             raise SplError(f"Clips in one picture need one skeleton and one frame rate, but got {first} and {other}.")
     root, guess = (spec.root, spec.up) if spec and spec.skeleton.names == first.skeleton.names else _root_and_up(first)
-    upright = choose(_UPRIGHT, up or guess, "up axis")
+    upright = choose(rigs.UPRIGHT, up or guess, "up axis")
     clips = [_bones(motion, root) @ upright.T for motion in motions]
 
     size = np.median(np.ptp(clips[0], axis=(1, 2)).max(axis=-1)) or 1.0

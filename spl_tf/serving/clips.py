@@ -12,7 +12,7 @@ from spl_tf.geometry.interpolation import frame_step, lerp, slerp
 from spl_tf.io import Motion
 from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, confine_rotations
 from spl_tf.io.motion import check_size
-from spl_tf.serving.matching import match_rig
+from spl_tf.rigs import match_rig
 from spl_tf.serving.timeline import Timeline
 from spl_tf.specs import Spec
 
@@ -80,7 +80,7 @@ def forecast(model: Any, motion: Motion, horizon_ms: float | None = None, *, act
         modelled, and position channels other than the root's, hold their last value.
     """
     spec = model.spec
-    joints, scale = match_rig(spec, motion)
+    joints, scale = match_rig(spec.skeleton, spec.root, motion.skeleton, motion.translations)
     frames = _frame_count(spec, motion.fps, horizon_ms)
     check_size(frames, len(motion.skeleton))
     step = frame_step(motion.fps, spec.fps)

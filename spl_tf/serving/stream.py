@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from spl_tf import limits
 from spl_tf.errors import SplError
-from spl_tf.geometry.interpolation import lerp, nlerp
+from spl_tf.geometry import canonical_rotvec
+from spl_tf.geometry.interpolation import lerp, lerp_rotvecs
 from spl_tf.serving.timeline import Timeline
 
 
@@ -95,13 +96,13 @@ class Stream:
 
         frames = np.interp(self._grid, self._ages, np.arange(len(self._ages)))
         path = None if self._roots is None else lerp(self._roots, frames)
-        self._timeline = Timeline(self.model, nlerp(self._poses, frames), path, self.action)
+        self._timeline = Timeline(self.model, lerp_rotvecs(canonical_rotvec(self._poses), frames), path, self.action)
         return self._timeline.until(spec.horizon)[0][1:].astype(np.float32)
 
     def pose_at(self, lead_ms: float) -> np.ndarray:
         """The pose `(joints, 3)` expected `lead_ms` after the newest frame, also past the model's horizon."""
         rotations, _, lead = self._until(lead_ms)
-        return nlerp(rotations, lead)[0]
+        return lerp_rotvecs(canonical_rotvec(rotations), lead)[0]
 
     def root_at(self, lead_ms: float) -> np.ndarray:
         """The root's world position `(3,)` expected `lead_ms` after the newest frame."""

@@ -1,0 +1,26 @@
+"""What a rig's files do not state: its root, up axis, size and mirror, and how it matches another rig.
+
+`points` are world positions `(frames, joints, 3)`, with NaN for a lost point. All is NumPy.
+"""
+
+from spl_tf.rigs.bones import body_size, bone_lengths, mean_reach, rest_points, subtrees
+from spl_tf.rigs.matching import Match, OtherRig, match_rig, turned_bones
+from spl_tf.rigs.mirror import find_mirror
+from spl_tf.rigs.root import find_root
+from spl_tf.rigs.up import UPRIGHT, find_up
+
+__all__ = [
+    "UPRIGHT",
+    "Match",
+    "OtherRig",
+    "body_size",
+    "bone_lengths",
+    "find_mirror",
+    "find_root",
+    "find_up",
+    "match_rig",
+    "mean_reach",
+    "rest_points",
+    "subtrees",
+    "turned_bones",
+]

@@ -1,0 +1,78 @@
+"""Measures a rig: its branches, the lengths of its bones, and its size."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from spl_tf.geometry import Skeleton, tree
+
+_MEASURED_FRAMES = 32  # More would only take longer.
+
+
+def subtrees(parents: Sequence[int]) -> np.ndarray:
+    """`(joints, joints)`, read-only: row j marks joint j and all below it."""
+    return _subtrees(tuple(parents))
+
+
+@functools.lru_cache(maxsize=16)
+def _subtrees(parents: tuple[int, ...]) -> np.ndarray:
+    inside = np.eye(len(parents), dtype=bool)
+    for joint, chain in enumerate(tree.ancestors(parents)):
+        inside[chain, joint] = True
+    inside.flags.writeable = False
+    return inside
+
+
+def rest_points(skeleton: Skeleton) -> np.ndarray:
+    """The rest pose, as points of one frame."""
+    return (subtrees(skeleton.parents).T @ np.array(skeleton.offsets))[None]
+
+
+def some_frames(points: np.ndarray) -> np.ndarray:
+    """A few frames that show anything, spread evenly, so that a long clip is as quick to judge as a short one."""
+    shown = np.flatnonzero(np.isfinite(points[..., 0]).any(axis=1))
+    if not shown.size:
+        return points[:1]
+    picks = np.linspace(0, len(shown) - 1, min(len(shown), _MEASURED_FRAMES))
+    return points[shown[np.rint(picks).astype(int)]].astype(np.float64)
+
+
+def quantile(values: np.ndarray, share: float) -> np.ndarray:
+    """A quantile of each column, passing over NaN; 0 if all are. `np.nanquantile` takes fifty times as long."""
+    last = np.maximum(np.isfinite(values).sum(axis=0) - 1, 0)
+    return np.nan_to_num(np.sort(values, axis=0)[np.rint(share * last).astype(int), np.arange(values.shape[1])])
+
+
+def bone_vectors(parents: Sequence[int], points: np.ndarray) -> np.ndarray:
+    """Each joint's place less its parent's, `(frames, joints, 3)`; zero for a joint that has none."""
+    return points - points[:, [joint if parent < 0 else parent for joint, parent in enumerate(parents)]]
+
+
+def bone_lengths(parents: Sequence[int], points: np.ndarray) -> np.ndarray:
+    """Each joint's usual distance from its parent, `(joints,)`; 0 if the two are never seen together."""
+    return quantile(np.linalg.norm(bone_vectors(parents, some_frames(points)), axis=-1), 0.5)
+
+
+def tree_distances(parents: Sequence[int], lengths: np.ndarray) -> np.ndarray:
+    """`(joints, joints)`: how far each joint is from each other along the bones."""
+    inside = subtrees(parents).astype(np.float64)
+    shared = inside.T @ (inside * lengths[:, None])
+    depths = np.diag(shared)
+    return depths[:, None] + depths - 2 * shared
+
+
+def body_size(parents: Sequence[int], points: np.ndarray, root: int) -> float:
+    """The longest way along the bones below `root`, or 1 if they have no length.
+
+    On a person it leads from a foot to a hand, and is about a quarter more than their height, in any pose.
+    """
+    body = subtrees(parents)[root]
+    lengths = bone_lengths(parents, points) * (body & (np.arange(len(parents)) != root))
+    return float(tree_distances(parents, lengths).max()) or 1.0
+
+
+def mean_reach(skeleton: Skeleton, root: int) -> float:
+    """The joints' mean distance from `root` at rest, or 1 if it is 0. Trained `fast_spl` weights count in this unit."""
+    (rest,) = rest_points(skeleton)
+    return float(np.linalg.norm(rest - rest[root], axis=-1).mean()) or 1.0
