@@ -70,7 +70,7 @@ def test_a_pretrained_model_is_fine_tuned_on_a_folder_at_its_own_rate(tmp_path):
         ("train --split=test", "does not take --split"),
         ("evaluate", "needs --model"),
         ("evaluate --model=rnn_spl", "not a trained model"),
-        ("evaluate --model=fast_spl_h36m", "has another"),
+        ("evaluate --model=fast_spl_h36m", "is another"),
         ("export --model=nowhere --output=out", "no model at nowhere"),
     ],
 )

@@ -109,7 +109,7 @@ def test_the_default_protocol_measures_degrees_and_millimetres(tmp_path):
     [
         (lambda: lambda seeds: hold(seeds) * np.nan, "NaN"),
         (lambda: lambda seeds: seeds[:, :, :21], r"must return shape \(120, 10, 32, 3\)"),
-        (lambda: spl_tf.create_model("zero_velocity", specs.AMASS), "has another"),
+        (lambda: spl_tf.create_model("zero_velocity", specs.AMASS), "is another"),
         (lambda: spl_tf.create_model("zero_velocity", specs.H36M.replace(fps=50)), "runs at 50 Hz"),
     ],
 )

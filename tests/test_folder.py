@@ -8,8 +8,8 @@ import pytest
 from fake_data import BIPED, angles_between, biped, splits_of, stored, write_folder
 from scipy.spatial.transform import Rotation
 
-from spl_tf.datasets import cleaning, load_dataset
-from spl_tf.datasets.sources.folder import FolderSource
+from spl_tf.datasets import load_dataset
+from spl_tf.datasets.sources.folder import FolderSource, cleaning
 from spl_tf.errors import SplError
 from spl_tf.geometry import Mirror, Skeleton
 from spl_tf.io import Motion
@@ -166,7 +166,7 @@ def test_lists_set_the_splits_and_the_seed_fits_each(load, tmp_path):
 def test_other_rigs_are_named_or_skipped(load):
     renamed = biped().replace(skeleton=dataclasses.replace(BIPED, names=("Pelvis", *BIPED.names[1:])))
     motions = [renamed, biped(1), biped(2), with_offsets(biped(3), np.roll(BIPED.offsets, 1, axis=1))]
-    with pytest.raises(SplError, match=r"(?s)skip_bad.*clip_0.bvh.*'Pelvis', not 'Hips'.*clip_3.bvh.*points another"):
+    with pytest.raises(SplError, match=r"(?s)skip_bad.*clip_0.bvh.*lacks Hips.*clip_3.bvh.*point elsewhere"):
         load(motions)
     assert list(load(motions, skip_bad=True).description.left_out) == ["clip_0.bvh", "clip_3.bvh"]
 

@@ -68,5 +68,5 @@ def test_an_empty_split_an_unknown_one_and_another_skeleton_are_errors(counting)
         counting.windows("test")
     with pytest.raises(SplError, match="Unknown split 'dev'"):
         counting.windows("dev")
-    with pytest.raises(SplError, match="has another"):
+    with pytest.raises(SplError, match="is another"):
         counting.windows("train", spec=specs.AMASS)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
+from spl_tf import fields
 from spl_tf.datasets import store
 from spl_tf.datasets.dataset import Dataset
 from spl_tf.datasets.sources import SOURCES
@@ -37,10 +38,10 @@ class ClipBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
         floats = functools.partial(tfds.features.Tensor, dtype=np.float32, encoding="bytes")
         features = {
             "name": tfds.features.Text(),
-            "rotations": floats(shape=(None, self._origin.joints, 3), doc="Local rotation vectors, in radians."),
-            "root_positions": floats(shape=(None, 3), doc="World positions of the spec's root joint."),
+            fields.ROTATIONS: floats(shape=(None, self._origin.joints, 3), doc="Local rotation vectors, in radians."),
+            fields.ROOT_POSITIONS: floats(shape=(None, 3), doc="World positions of the spec's root joint."),
             "source_fps": floats(shape=(), dtype=np.float64, doc="The frame rate of the clip's file."),
-            "action": tfds.features.Scalar(np.int32, doc="An index into the spec's actions, or -1."),
+            fields.ACTION: tfds.features.Scalar(np.int32, doc="An index into the spec's actions, or -1."),
         }
         return tfds.core.DatasetInfo(
             builder=self,
@@ -70,8 +71,8 @@ class ClipBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
     def _examples(self, clips: list[store.Entry]) -> Examples:
         for clip in clips:
             rows = self._data.frames[clip.rows]
-            plain = {"name": clip.name, "source_fps": clip.source_fps, "action": clip.action}
-            yield clip.name, {**plain, "rotations": rows[:, :-1], "root_positions": rows[:, -1]}
+            labels = {"name": clip.name, "source_fps": clip.source_fps, fields.ACTION: clip.action}
+            yield clip.name, {**labels, fields.ROTATIONS: rows[:, :-1], fields.ROOT_POSITIONS: rows[:, -1]}
 
     def _log_download_bytes(self) -> None:
         """TFDS would print here."""

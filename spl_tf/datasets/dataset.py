@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from spl_tf import files
+from spl_tf import files, rigs
 from spl_tf.datasets import store
 from spl_tf.datasets.windows import Augment, Batch, Sampler, Windows, fixed_windows
 from spl_tf.errors import SplError, choose
@@ -57,12 +57,9 @@ class Dataset:
 
     def stride(self, spec: Spec) -> float:
         """Stored rows for each frame of `spec`. Raises if the spec is for another skeleton."""
-        ours, theirs = self.spec.skeleton, spec.skeleton
-        if (ours.names, ours.parents) != (theirs.names, theirs.parents) or ours.turned_bones(theirs, spec.root):
-            raise SplError(
-                f"The model or spec is for {theirs}, but the {self.name} data has another: {ours}. "
-                "Joint names, parents and rest directions must agree."
-            )
+        joints = rigs.match_rig(spec.skeleton, spec.root, self.spec.skeleton).joints
+        if joints != list(range(self.spec.joints)):
+            raise SplError(f"The {self.name} data has more joints than the spec, or has them in another order.")
         return self.description.stored_fps / spec.fps
 
     def sampler(
@@ -96,9 +93,9 @@ class Dataset:
         return fixed_windows(self.frames, clips, spec, [self.stride(spec)] * len(clips), hop, piece, split)
 
     def arrays(self, split: str, spec: Spec | None = None, hop: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The rotations of a split's fixed windows, as NumPy `(seeds, futures)`."""
+        """The poses of a split's fixed windows, as NumPy `(seeds, futures)`."""
         seed, future = self.fixed(split, spec, hop).cut()
-        return seed["rotations"], future["rotations"]
+        return seed[self.spec.pose], future[self.spec.pose]
 
     def windows(
         self, split: str, batch_size: int = 64, spec: Spec | None = None, augment: Augment | bool = False, seed: int = 0
@@ -142,8 +139,8 @@ def as_tf_data(
         shaped = [tf.ensure_shape(tensor, (batch_size, *array.shape[1:])) for tensor, array in zip(flat, arrays)]
         return tf.nest.pack_sequence_as(example, shaped)
 
-    plain = tf.autograph.experimental.do_not_convert
-    batches = tf.data.Dataset.range(1).flat_map(plain(steps)).map(plain(read))
+    untraced = tf.autograph.experimental.do_not_convert
+    batches = tf.data.Dataset.range(1).flat_map(untraced(steps)).map(untraced(read))
     return batches.apply(tf.data.experimental.assert_cardinality(count)).prefetch(2)
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from spl_tf import files
+from spl_tf import fields, files
 from spl_tf.errors import SplError
 from spl_tf.geometry import Mirror, canonical_rotvec
+from spl_tf.geometry.interpolation import lerp, lerp_rotvecs
 from spl_tf.specs import Spec
 
 FORMAT_VERSION = 1
@@ -130,3 +131,8 @@ def unpack(folder: files.PathLike) -> tuple[Description, list[Entry], np.ndarray
     if (folder / "frames.f32").stat().st_size != 4 * np.prod(shape):
         raise SplError(f"{folder} is damaged: frames.f32 does not hold {shape[0]} frames. Delete it and prepare again.")
     return description, entries, np.asarray(np.memmap(folder / "frames.f32", "<f4", "r", shape=shape))
+
+
+def read(frames: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """The fields at `rows` of the packed frames, interpolated where a row is not whole."""
+    return {fields.ROTATIONS: lerp_rotvecs(frames[:, :-1], rows), fields.ROOT_POSITIONS: lerp(frames[:, -1], rows)}

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from spl_tf import fields
+from spl_tf.datasets import store
 from spl_tf.datasets.store import Entry
 from spl_tf.errors import SplError
-from spl_tf.geometry import Mirror, nearest_rotvec
+from spl_tf.geometry import Mirror
 from spl_tf.specs import Spec
 
 Arrays = dict[str, np.ndarray]
@@ -61,38 +63,22 @@ class Windows:
         picked = {name: getattr(self, name)[which] for name in ("starts", "strides", "actions")}
         return dataclasses.replace(self, **picked)
 
-    def cut(self, mirror: Mirror | None = None) -> Batch:
-        """Reads `(seed, future)`, each a dict of arrays. With a `mirror`, every second window is reflected."""
+    def cut(self, mirror: Mirror | None = None, reflect: np.ndarray | slice = slice(None)) -> Batch:
+        """Reads `(seed, future)`, each a dict of arrays. A `mirror` is applied to the windows that `reflect` picks."""
         seed_frames = self.spec.seed_frames
         rows = self.starts[:, None] + self.strides[:, None] * np.arange(seed_frames + self.spec.horizon)
-        values = _read(self.frames, np.round(rows, 6))
+        whole = store.read(self.frames, rows)
         if mirror:
-            values[::2, :, :-1] = mirror.rotations(values[::2, :, :-1])
-            values[::2, :, -1] = mirror.points(values[::2, :, -1])
+            picked = {name: values[reflect] for name, values in whole.items()}
+            for name, values in fields.mirrored(picked, mirror).items():
+                whole[name][reflect] = values
         seed, future = (
-            {"rotations": np.ascontiguousarray(part[:, :, :-1]), "root_positions": np.ascontiguousarray(part[:, :, -1])}
-            for part in (values[:, :seed_frames], values[:, seed_frames:])
+            {name: np.ascontiguousarray(values) for name, values in fields.cut_frames(whole, part).items()}
+            for part in (slice(seed_frames), slice(seed_frames, None))
         )
         if self.spec.actions:
-            seed["action"] = self.actions.astype(np.int32)
+            seed[fields.ACTION] = self.actions.astype(np.int32)
         return seed, future
-
-
-def _read(frames: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The frames at `rows`, interpolated where a row is not whole."""
-    below = np.floor(rows).astype(np.int64)
-    values = np.take(frames, below, axis=0)
-    if (below == rows).all():
-        return values
-    steps = np.take(frames, np.ceil(rows).astype(np.int64), axis=0)
-    steps -= values
-    # Where a joint crosses pi its stored vector flips; step towards the equivalent one on the same side.
-    flips = np.unravel_index(np.flatnonzero(np.abs(steps) > 2) // 3, steps.shape[:-1])
-    flips = tuple(index[flips[-1] < frames.shape[1] - 1] for index in flips)
-    steps[flips] = nearest_rotvec(values[flips] + steps[flips], values[flips]) - values[flips]
-    steps *= (rows - below).astype(np.float32)[..., None, None]
-    values += steps
-    return values
 
 
 def frames_at(entry: Entry, stride: float) -> int:
@@ -166,4 +152,5 @@ class Sampler:
         starts = self._starts[clips] + np.floor(offset * (np.floor(spans - strides * gaps + 1e-7) + 1))
         backwards = direction < self._augment.reverse
         starts, strides = np.where(backwards, starts + strides * gaps, starts), np.where(backwards, -strides, strides)
-        return Windows(self._frames, self._spec, starts, strides, self._actions[clips]).cut(self._mirror)
+        windows = Windows(self._frames, self._spec, starts, strides, self._actions[clips])
+        return windows.cut(self._mirror, slice(None, None, 2))

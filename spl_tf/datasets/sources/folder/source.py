@@ -7,15 +7,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from spl_tf import limits
-from spl_tf.datasets import rig
+from spl_tf import limits, rigs
 from spl_tf.datasets.sources import splits
 from spl_tf.datasets.sources.base import Plan, Shelf, SplitSource, resampled_frames
 from spl_tf.datasets.sources.folder import timing
 from spl_tf.datasets.sources.folder.takes import Take, look, other_rigs, repairs, unit_scales
 from spl_tf.datasets.store import Clip, Description
 from spl_tf.errors import SplError
-from spl_tf.geometry import Skeleton, forward_kinematics, rotvec_to_rotmat
+from spl_tf.geometry import forward_kinematics, rotvec_to_rotmat
 from spl_tf.io import Motion
 from spl_tf.specs import Spec
 
@@ -61,7 +60,7 @@ class FolderSource(SplitSource):
         layout = timing.lay_out(lengths, digests, listed, fps, self.seed_ms, self.horizon_ms)
         scales = unit_scales(takes)
         spec = self._spec(takes, scales, fps, layout)
-        mirror = rig.find_mirror(spec.skeleton, spec.root, spec.up, np.concatenate([t.poses for t in takes.values()]))
+        mirror = rigs.find_mirror(spec.skeleton, spec.root, spec.up, np.concatenate([t.poses for t in takes.values()]))
 
         clips = (
             clip
@@ -104,21 +103,21 @@ class FolderSource(SplitSource):
     def _spec(self, takes: dict[str, Take], scales: dict[str, float], fps: float, layout: timing.Layout) -> Spec:
         first = next(iter(takes.values())).skeleton
         turns = np.any([take.turns for take in takes.values()], axis=0)
-        root = rig.moving_root(first.parents, turns, np.any([take.slides for take in takes.values()], axis=0))
         modelled = set(np.flatnonzero(turns).tolist()) - self._excluded(first.names)
         if not modelled:
             raise SplError(f"No joint is left to model below {self.source}: each is excluded or never turns.")
 
         poses = np.concatenate([take.poses for take in takes.values()])
         offsets = np.concatenate([take.offsets * scales[name] for name, take in takes.items()])
-        rotations, positions = forward_kinematics(rotvec_to_rotmat(poses), first.parents, offsets)
-        body = rig.subtrees(first.parents)[root]
-        up = self.up or rig.up_axis(rotations[:, root], positions[:, body])
+        positions = forward_kinematics(rotvec_to_rotmat(poses), first.parents, offsets)[1]
+        root = rigs.find_root(first.parents, positions)
+        body = rigs.subtrees(first.parents)[root].copy()
+        up = self.up or rigs.find_up(first.parents, positions)
 
         # Position channels replace the offsets that a file states, but a model knows its rig by the stated directions.
         stated = np.median([np.multiply(take.skeleton.offsets, scales[name]) for name, take in takes.items()], axis=0)
         skeleton, real = dataclasses.replace(first, offsets=stated), np.median(offsets, axis=0)
-        body[[root, *skeleton.turned_bones(Skeleton(first.names, first.parents, real), root)]] = False
+        body[[root, *rigs.turned_bones(skeleton, root, real)]] = False
         skeleton = dataclasses.replace(first, offsets=np.where(body[:, None], real, stated))
         return Spec(skeleton, up, tuple(modelled), fps, layout.seed_frames, layout.horizon, root)
 

@@ -1,14 +1,14 @@
 """What is remembered of each file in a folder while the others are read, and which files share a rig."""
 
-import collections
 import dataclasses
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from spl_tf.datasets import cleaning
+from spl_tf import rigs
 from spl_tf.datasets.sources.base import digest
+from spl_tf.datasets.sources.folder import cleaning
 from spl_tf.geometry import Skeleton
 from spl_tf.io import Motion, read_motion
 
@@ -28,7 +28,7 @@ class Take:
         pieces: The frames in each unbroken piece that cleaning leaves.
         bridged: How many jumps cleaning bridged.
         turns: For each joint, whether it turns.
-        slides: For each joint, whether its position channels change.
+        root: The joint that carries its body.
         poses: A few frames' rotations `(samples, joints, 3)`.
         offsets: Those frames' offsets, position channels included.
     """
@@ -41,7 +41,7 @@ class Take:
     pieces: list[int]
     bridged: int
     turns: np.ndarray
-    slides: np.ndarray
+    root: int
     poses: np.ndarray
     offsets: np.ndarray
 
@@ -51,21 +51,22 @@ def look(path: Path, samples: int, keep: Callable[[list[Motion]], None]) -> Take
     motion = read_motion(path)
     cleaned = cleaning.clean(motion)
     keep(cleaned.pieces)
-    moves = np.zeros((2, len(motion.skeleton)), bool)
+    turns = np.zeros(len(motion.skeleton), bool)
     for piece in cleaned.pieces:
-        moves |= cleaning.movement(piece)
+        turns |= cleaning.turning(piece)
     longest = max(cleaned.pieces, key=len, default=motion)
     some = longest.at(((np.arange(samples) + 0.5) * len(longest) / samples).astype(int), motion.fps)
+    root = rigs.find_root(motion.skeleton.parents, some.positions())
     return Take(
         skeleton=motion.skeleton,
         fps=motion.fps,
         frames=len(motion),
         digest=digest(motion.rotations),
-        size=cleaning.body_size(some),
+        size=rigs.body_size(motion.skeleton.parents, some.positions(), root),
         pieces=[len(piece) for piece in cleaned.pieces],
         bridged=cleaned.bridged,
-        turns=moves[0],
-        slides=moves[1],
+        turns=turns,
+        root=root,
         poses=some.rotations,
         offsets=some.offsets(),
     )
@@ -73,38 +74,27 @@ def look(path: Path, samples: int, keep: Callable[[list[Motion]], None]) -> Take
 
 def other_rigs(takes: Mapping[str, Take]) -> dict[str, str]:
     """How each take differs that is not on the rig of most."""
-    hierarchies: dict[tuple, list[list[str]]] = collections.defaultdict(list)
+    groups: list[list[str]] = []
     for name, take in takes.items():
-        rigs = hierarchies[take.skeleton.names, take.skeleton.parents]
-        same = next((rig for rig in rigs if not _turned(take.skeleton, takes[rig[0]].skeleton)), None)
+        same = next((group for group in groups if not _difference(take, takes[group[0]])), None)
         if same is None:
-            rigs.append(same := [])
+            groups.append(same := [])
         same.append(name)
-    rigs = [rig for rigs in hierarchies.values() for rig in rigs]
-    usual = max(rigs, key=lambda rig: (len(rig), sum(takes[name].frames for name in rig)), default=[])
+    usual = max(groups, key=lambda group: (len(group), sum(takes[name].frames for name in group)), default=[])
     return {
-        name: f"its rig is not that of {usual[0]}: {_difference(takes[name].skeleton, takes[usual[0]].skeleton)}."
-        for rig in rigs
-        if rig is not usual
-        for name in rig
+        name: f"its rig is not that of {usual[0]}: {_difference(takes[name], takes[usual[0]])}."
+        for group in groups
+        if group is not usual
+        for name in group
     }
 
 
-def _turned(skeleton: Skeleton, usual: Skeleton) -> list[int]:
-    if skeleton == usual:
-        return []
-    return skeleton.turned_bones(usual, cleaning.carriers(usual.parents)[-1])
-
-
-def _difference(skeleton: Skeleton, usual: Skeleton) -> str:
-    if len(skeleton) != len(usual):
-        return f"it has {len(skeleton)} joints, not {len(usual)}"
-    for joint, name in enumerate(skeleton.names):
-        if name != usual.names[joint]:
-            return f"joint {joint} is {name!r}, not {usual.names[joint]!r}"
-        if skeleton.parents[joint] != usual.parents[joint]:
-            return f"{name!r} has another parent"
-    return f"at rest, {skeleton.names[_turned(skeleton, usual)[0]]!r} points another way"
+def _difference(take: Take, usual: Take) -> str:
+    try:
+        joints = rigs.match_rig(usual.skeleton, usual.root, take.skeleton).joints
+    except rigs.OtherRig as error:
+        return error.reason
+    return "" if joints == list(range(len(take.skeleton))) else "it has more joints, or has them in another order"
 
 
 def unit_scales(takes: Mapping[str, Take]) -> dict[str, float]:

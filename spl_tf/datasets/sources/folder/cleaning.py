@@ -11,8 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spl_tf import geometry
-from spl_tf.geometry import tree
+from spl_tf import geometry, rigs
 from spl_tf.geometry.interpolation import lerp, slerp
 from spl_tf.io import Motion
 
@@ -32,35 +31,21 @@ class Cleaned:
     bridged: int
 
 
-def body_size(motion: Motion) -> float:
-    """Twice the longest reach from a joint that branches, which is about a person's height."""
-    parents = motion.skeleton.parents
-    lengths = np.linalg.norm(motion[-1:].offsets()[0], axis=-1)
-    lengths[carriers(parents)] = 0  # Their offsets say where the body is, not how large it is.
-    reaches = [lengths[[joint, *chain]].sum() for joint, chain in enumerate(tree.ancestors(parents))]
-    return 2 * float(max(reaches)) or 1.0
-
-
-def carriers(parents: tuple[int, ...]) -> list[int]:
-    """The joints from which nearly the whole body hangs: the hips, and any above them."""
-    below = np.bincount([above for chain in tree.ancestors(parents) for above in chain], minlength=len(parents))
-    return [joint for joint, count in enumerate(below) if joint == 0 or count + 1 > 0.8 * len(parents)]
-
-
 def _length_between(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.linalg.norm(one - other, axis=-1)
 
 
-def movement(motion: Motion) -> tuple[np.ndarray, np.ndarray]:
-    """For each joint, whether it turns and whether it slides."""
-    turns = geometry.angle_between_rotvecs(motion.rotations, motion.rotations[:1]).max(axis=0) > _STILL
-    return turns, np.ptp(motion.offsets(), axis=0).max(axis=-1) > _STILL * body_size(motion)
+def turning(motion: Motion) -> np.ndarray:
+    """For each joint, whether it turns."""
+    return geometry.angle_between_rotvecs(motion.rotations, motion.rotations[:1]).max(axis=0) > _STILL
 
 
 def clean(motion: Motion) -> Cleaned:
     """Trims a held first pose, bridges jumps and cuts at splices. A clip that never moves has no pieces."""
     tracks = {0: motion.root_positions, **motion.translations}
-    carrying = carriers(motion.skeleton.parents)
+    parents, points = motion.skeleton.parents, motion[:: 1 + len(motion) // 32].positions()
+    root = rigs.find_root(parents, points)
+    carrying = np.flatnonzero(rigs.subtrees(parents)[:, root]).tolist()
     sliding = [joint for joint in carrying if joint in tracks]
     places = np.stack([tracks[joint] for joint in sliding], axis=1)
     changes = np.diff(np.concatenate([motion.rotations, places], axis=1), axis=0).any(axis=(1, 2))
@@ -72,12 +57,12 @@ def clean(motion: Motion) -> Cleaned:
 
     # In a 30 Hz frame, people seldom turn a joint by 45 degrees or move by a fifth of their size.
     turns = _Jumps(rotations, geometry.angle_between_rotvecs, slerp, math.radians(45), motion.fps)
-    slides = _Jumps(places, _length_between, lerp, 0.2 * body_size(motion), motion.fps)
+    slides = _Jumps(places, _length_between, lerp, 0.2 * rigs.body_size(parents, points, root), motion.fps)
     edge = math.ceil(_EDGE_SECONDS * motion.fps)
     steps = np.arange(len(motion) - 1)
     cuts = turns.lasting.any(axis=1) & ((steps < edge) | (steps >= len(steps) - edge))
     cuts |= turns.lasting[:, carrying].any(axis=1) | slides.lasting.any(axis=1)
-    cuts |= turns.lasting.sum(axis=1) >= max(4, movement(motion)[0].sum() / 4)
+    cuts |= turns.lasting.sum(axis=1) >= max(4, turning(motion).sum() / 4)
 
     bounds = [0, *(np.flatnonzero(cuts) + 1), len(motion)]
     spans = [(start, stop) for start, stop in itertools.pairwise(bounds) if stop - start > (edge if cuts.any() else 1)]
