@@ -17,6 +17,7 @@ os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 
 _MODULES = ("datasets", "evaluation", "geometry", "io", "layers", "models", "plotting", "serving", "specs", "training")
 _HOMES = {
+    "Keypoints": "io",
     "Motion": "io",
     "Skeleton": "geometry",
     "Spec": "specs",

@@ -1,47 +1,17 @@
 """One clip of motion, with all that its file said."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
-from spl_tf import geometry, limits
+from spl_tf import geometry
 from spl_tf.errors import SplError
-from spl_tf.geometry.interpolation import frame_step, lerp, slerp
-
-
-def check_size(frames: float, joints: int) -> None:
-    """Refuses a clip that is empty or past the limits, before it takes any memory."""
-    most = min(limits.MAX_FRAMES, limits.MAX_JOINT_FRAMES // joints)
-    if not 1 <= frames <= most:
-        raise SplError(f"a clip of {joints} joints must have 1 to {most} frames, but this has {frames:.0f}.")
-
-
-def check_fps(fps: float, name: str = "fps") -> None:
-    """Refuses a frame rate that no recording has."""
-    if not 1 / limits.MAX_FPS <= fps <= limits.MAX_FPS:
-        raise SplError(f"`{name}` must be from {1 / limits.MAX_FPS:g} to {limits.MAX_FPS:g} Hz, but is {fps:g}.")
-
-
-def checked_array(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
-    """Returns `values` as float64, or raises unless they are finite numbers of that shape."""
-    array = np.asarray(values)
-    if array.shape != shape or array.dtype.kind not in "fiu":
-        raise SplError(f"`{name}` must be numbers of shape {shape}, but is {array.dtype} of shape {array.shape}.")
-    with np.errstate(invalid="ignore", over="ignore"):
-        array = array.astype(np.float64, copy=False)
-    sound = np.abs(array) <= limits.MAX_MAGNITUDE
-    if not sound.all():
-        index = np.unravel_index(np.argmin(sound), shape)
-        raise SplError(
-            f"`{name}` holds {array[index]} at index {list(map(int, index))}; "
-            f"expected finite numbers up to {limits.MAX_MAGNITUDE:g}."
-        )
-    return array
+from spl_tf.geometry.interpolation import lerp, slerp
+from spl_tf.io.clip import Clip, check_fps, check_size, checked_array, checked_up
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Motion:
+class Motion(Clip):
     """A skeleton's poses over time. `len(motion)` counts frames, and `motion[a:b]` cuts some out.
 
     Attributes:
@@ -54,6 +24,8 @@ class Motion:
         channels: Each joint's BVH channels, such as "Zrotation", in the file's order. Empty for other formats.
         tracks: Other arrays with a row for each frame: a BVH file's own angles, or an npz file's finger poses.
         extras: Arrays that hold for the whole clip, such as an npz file's `betas` and `gender`.
+        up: The up axis, such as "y" or "-z", if the file or the caller states it. See also `up_axis()`.
+        source: What a reader keeps of its file, such as a glTF scene, so that the clip can be written in the same form.
     """
 
     skeleton: geometry.Skeleton
@@ -65,6 +37,8 @@ class Motion:
     channels: tuple[tuple[str, ...], ...] = ()
     tracks: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     extras: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    up: str | None = None
+    source: object = None
 
     def __post_init__(self) -> None:
         frames, joints = len(self.rotations), len(self.skeleton)
@@ -80,6 +54,7 @@ class Motion:
             raise SplError(f"`channels` must be empty or list {joints} joints, and `tracks` must have {frames} frames.")
         checked = {
             "fps": float(self.fps),
+            "up": checked_up(self.up),
             "rotations": checked_array(self.rotations, (frames, joints, 3), "rotations"),
             "root_positions": checked_array(self.root_positions, (frames, 3), "root_positions"),
             "translations": {j: checked_array(v, (frames, 3), "translations") for j, v in self.translations.items()},
@@ -90,36 +65,20 @@ class Motion:
     def __len__(self) -> int:
         return len(self.rotations)
 
-    def __repr__(self) -> str:
-        return f"Motion({len(self)} frames at {self.fps:g} Hz, {self.skeleton})"
-
-    def __getitem__(self, frames: slice) -> "Motion":
-        if not isinstance(frames, slice):
-            raise TypeError(f"A motion takes a slice of frames, such as motion[10:20], not {frames!r}.")
-        return self.at(np.arange(len(self))[frames], self.fps / abs(frames.step or 1))
-
-    def replace(self, **changes: Any) -> "Motion":
-        """A copy with some fields changed."""
-        return dataclasses.replace(self, **changes)
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The joints' names."""
+        return self.skeleton.names
 
     def at(self, frames: np.ndarray, fps: float) -> "Motion":
         """The poses at fractional frame indices, as a clip of rate `fps`. The first and last pose hold outside."""
-        nearest = np.clip(np.rint(frames), 0, len(self) - 1).astype(int)
         return self.replace(
             rotations=slerp(self.rotations, frames),
             root_positions=lerp(self.root_positions, frames),
             fps=fps,
             translations={joint: lerp(values, frames) for joint, values in self.translations.items()},
-            tracks={name: values[nearest] for name, values in self.tracks.items()},
+            tracks=self._tracks_at(frames),
         )
-
-    def resample(self, fps: float) -> "Motion":
-        """The clip at another rate, from the same first frame: by striding at a whole ratio, and by slerp otherwise."""
-        check_fps(fps)
-        step = frame_step(self.fps, fps)
-        frames = int((len(self) - 1) / step + 1e-6) + 1
-        check_size(frames, len(self.skeleton))
-        return self.at(np.arange(frames) * step, fps)
 
     def offsets(self) -> np.ndarray:
         """`(frames, joints, 3)`: each joint's place in its parent's frame, position channels included."""
