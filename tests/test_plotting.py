@@ -41,7 +41,7 @@ def test_a_figure_stands_upright_on_the_floor_whichever_axis_is_up(walk, turn, u
 def test_a_still_body_with_one_moving_joint_is_drawn_whole(walk):
     still = walk.at(np.zeros(5), walk.fps)
     still.rotations[:, 7, 0] = np.linspace(0, 1, 5)
-    assert stage(still, still, None, None, None).seed.shape[1] == 1 + 7 + 3
+    assert stage(still, still, None, None, None).seed.shape[1] == 1 + 6 + 3
 
 
 def test_the_gif_plays_the_seed_and_then_each_forecast_over_the_truth(walk, tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from spl_tf import rigs
-from spl_tf.errors import SplError, choose
+from spl_tf.errors import SplError
 from spl_tf.io import Motion
 from spl_tf.specs import Spec
 
@@ -59,7 +59,7 @@ def _as_motion(clip: Any, spec: Spec | None) -> Motion:
 
 def _root_and_up(motion: Motion) -> tuple[int, str]:
     parents, points = motion.skeleton.parents, motion.positions()
-    return rigs.find_root(parents, points), rigs.find_up(parents, points)
+    return rigs.find_root(parents, points), rigs.find_up(parents, points, rest=motion.skeleton)
 
 
 def _bones(motion: Motion, root: int) -> np.ndarray:
@@ -94,7 +94,7 @@ def stage(seed: Clip, forecast: Forecasts, truth: Clip | None, spec: Spec | None
         if other.skeleton.parents != first.skeleton.parents or not np.isclose(other.fps, first.fps, rtol=1e-3):
             raise SplError(f"Clips in one picture need one skeleton and one frame rate, but got {first} and {other}.")
     root, guess = (spec.root, spec.up) if spec and spec.skeleton.names == first.skeleton.names else _root_and_up(first)
-    upright = choose(rigs.UPRIGHT, up or guess, "up axis")
+    upright = rigs.upright(up or guess)
     clips = [_bones(motion, root) @ upright.T for motion in motions]
 
     size = np.median(np.ptp(clips[0], axis=(1, 2)).max(axis=-1)) or 1.0

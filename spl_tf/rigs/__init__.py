@@ -7,10 +7,9 @@ from spl_tf.rigs.bones import body_size, bone_lengths, mean_reach, rest_points, 
 from spl_tf.rigs.matching import Match, OtherRig, match_rig, turned_bones
 from spl_tf.rigs.mirror import find_mirror
 from spl_tf.rigs.root import find_root
-from spl_tf.rigs.up import UPRIGHT, find_up
+from spl_tf.rigs.up import find_up, upright
 
 __all__ = [
-    "UPRIGHT",
     "Match",
     "OtherRig",
     "body_size",
@@ -23,4 +22,5 @@ __all__ = [
     "rest_points",
     "subtrees",
     "turned_bones",
+    "upright",
 ]
