@@ -45,7 +45,8 @@ def test_a_standing_person_shows_which_way_is_up_in_any_unit(up):
 def test_bare_points_with_gaps_and_no_floor_do_too(up):
     random = np.random.default_rng(0)
     points = (
-        np.add(stride().positions(), [3, -5, 1])[:, random.permutation(22)] @ rigs.upright("y").T @ rigs.upright(up)
+        np.add(stride().positions(), [3, -5, 1])[:, random.permutation(22)]
+    points = points @ rigs.upright("y").T @ rigs.upright(up)
     )
     points[random.random((4, 22)) < 0.2] = points[:, 7] = np.nan
     assert rigs.find_up(infer_parents(points).tolist(), points) == up
@@ -116,3 +117,10 @@ def test_a_tenth_of_a_second_of_real_files_gives_their_hips_and_up_axis():
         rig, points = motion.skeleton, motion[-round(0.1 * motion.fps) :].positions()
         assert rig.names[rigs.find_root(rig.parents, points)] in ("Hips", "pelvis")
         assert rigs.find_up(rig.parents, points, rest=rig) == up
+
+
+def test_keypoints_match_by_name_whichever_way_they_face():
+    turned = Skeleton([name.lower() for name in PERSON.names], PERSON.parents, 1000 * np.roll(PERSON.offsets, 1, 1))
+    assert rigs.match_points(PERSON, turned) == (list(range(22)), pytest.approx(1000))
+    with pytest.raises(SplError, match="lacks Top"):
+        rigs.match_points(hung(PERSON), turned)

@@ -46,21 +46,6 @@ class Skeleton:
     def __repr__(self) -> str:
         return f"Skeleton({len(self)} joints from {self.names[0]!r})"
 
-    def turned_bones(self, other: "Skeleton", root: int = 0) -> list[int]:
-        """Joints below `root` whose rest direction is over 45 degrees from that in `other`, which has the same tree.
-
-        Performers on one rig differ in length and a little in direction; rigs with other axes differ by far more.
-        Bones under a quarter of the longest are passed over: their direction varies by performer.
-        """
-        below = [joint for joint, chain in enumerate(tree.ancestors(self.parents)) if root in chain]
-        if not below:
-            return []
-        bones = np.array([self.offsets, other.offsets])[:, below]
-        lengths = np.linalg.norm(bones, axis=-1)
-        long = (lengths > 0.25 * lengths.max(axis=1, keepdims=True)).all(axis=0)
-        turned = (bones[0] * bones[1]).sum(axis=-1) < np.cos(np.pi / 4) * lengths.prod(axis=0)
-        return [joint for joint, differs in zip(below, long & turned) if differs]
-
 
 @dataclasses.dataclass(frozen=True)
 class Mirror:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from spl_tf import geometry, limits, rigs
-from spl_tf.errors import SplError, choose
+from spl_tf.errors import SplError
 from spl_tf.geometry.interpolation import frame_step
 
 _JUDGED_FRAMES = 256  # Enough to tell which way is up.
@@ -32,7 +32,7 @@ def checked_up(up: str | None) -> str | None:
     """An up axis in its usual spelling, such as "y" for "+Y"."""
     if up is not None:
         up = str(up).lower().removeprefix("+")
-        choose(rigs.UPRIGHT, up, "up axis")
+        rigs.upright(up)
     return up
 
 

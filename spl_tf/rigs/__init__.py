@@ -4,7 +4,7 @@
 """
 
 from spl_tf.rigs.bones import body_size, bone_lengths, mean_reach, rest_points, subtrees
-from spl_tf.rigs.matching import Match, OtherRig, match_rig, turned_bones
+from spl_tf.rigs.matching import Match, OtherRig, match_points, match_rig, turned_bones
 from spl_tf.rigs.mirror import find_mirror
 from spl_tf.rigs.root import find_root
 from spl_tf.rigs.up import find_up, upright
@@ -17,6 +17,7 @@ __all__ = [
     "find_mirror",
     "find_root",
     "find_up",
+    "match_points",
     "match_rig",
     "mean_reach",
     "rest_points",

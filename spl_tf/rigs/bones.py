@@ -62,13 +62,14 @@ def tree_distances(parents: Sequence[int], lengths: np.ndarray) -> np.ndarray:
     return depths[:, None] + depths - 2 * shared
 
 
-def body_size(parents: Sequence[int], points: np.ndarray, root: int) -> float:
-    """The longest way along the bones below `root`, or 1 if they have no length.
+def body_size(parents: Sequence[int], points: np.ndarray, root: int | None = None) -> float:
+    """The longest way along the bones below `root` (by default all), or 1 if they have no length.
 
     On a person it leads from a foot to a hand, and is about a quarter more than their height, in any pose.
     """
-    body = subtrees(parents)[root]
-    lengths = bone_lengths(parents, points) * (body & (np.arange(len(parents)) != root))
+    lengths = bone_lengths(parents, points)
+    if root is not None:
+        lengths *= subtrees(parents)[root] & (np.arange(len(parents)) != root)
     return float(tree_distances(parents, lengths).max()) or 1.0
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton, tree
-from spl_tf.rigs.bones import subtrees
+from spl_tf.rigs.bones import body_size, rest_points, subtrees
 
 _SLIDING = 0.5  # Of a bone's length.
 _SHORT = 0.25  # Of the longest bone. The direction of a shorter one varies by performer.
@@ -69,6 +69,18 @@ def match_rig(
     return Match(joints, float(own / usual) if own and usual else 1.0)
 
 
+def match_points(wanted: Skeleton, offered: Skeleton) -> Match:
+    """`match_rig` for keypoints. They have no rest pose, and their tree may be inferred, so only names count."""
+    names, offered_names = _common_spelling(wanted, offered)
+    index = {path: joint for joint, path in enumerate(_paths(offered_names, [-1] * len(offered)))}
+    paths = _paths(names, [-1] * len(wanted))
+    if not set(paths) <= set(index):
+        raise _refusal(wanted, "it has fewer points of the same name")
+    joints = [index[path] for path in paths]
+    own = body_size(tree.subtree_parents(offered.parents, joints), rest_points(offered)[:, joints])
+    return Match(joints, own / body_size(wanted.parents, rest_points(wanted)))
+
+
 def turned_bones(skeleton: Skeleton, root: int, offsets: ArrayLike) -> list[int]:
     """The joints below `root` whose bones point another way at rest if the skeleton has these `offsets`."""
     below = _below(skeleton, root)
@@ -83,11 +95,17 @@ def _below(skeleton: Skeleton, root: int) -> list[int]:
     return [joint for joint in np.flatnonzero(subtrees(skeleton.parents)[root]).tolist() if joint != root]
 
 
-def _match_tree(wanted: Skeleton, offered: Skeleton) -> list[int]:
+def _common_spelling(wanted: Skeleton, offered: Skeleton) -> tuple[Sequence[str], Sequence[str]]:
+    """Both rigs' names, read so that the offered ones include the wanted ones."""
     spellings = zip(_spellings(wanted.names), _spellings(offered.names))
     names, offered_names = min(spellings, key=lambda pair: len(set(pair[0]) - set(pair[1])))
     if absent := [full for full, name in zip(wanted.names, names) if name not in offered_names]:
         raise _refusal(wanted, f"it has {len(offered)} joints, and lacks {_some(absent)}")
+    return names, offered_names
+
+
+def _match_tree(wanted: Skeleton, offered: Skeleton) -> list[int]:
+    names, offered_names = _common_spelling(wanted, offered)
     index = {path: joint for joint, path in enumerate(_paths(offered_names, offered.parents))}
     paths = _paths(names, wanted.parents)
     if misplaced := [joint for joint, path in enumerate(paths) if path not in index]:
