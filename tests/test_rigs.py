@@ -44,10 +44,8 @@ def test_a_standing_person_shows_which_way_is_up_in_any_unit(up):
 @pytest.mark.parametrize("up", ["y", "z", "-y"])
 def test_bare_points_with_gaps_and_no_floor_do_too(up):
     random = np.random.default_rng(0)
-    points = (
-        np.add(stride().positions(), [3, -5, 1])[:, random.permutation(22)]
-    points = points @ rigs.upright("y").T @ rigs.upright(up)
-    )
+    points = np.add(stride().positions(), [3, -5, 1]) @ rigs.upright("y").T @ rigs.upright(up)
+    points = points[:, random.permutation(22)]
     points[random.random((4, 22)) < 0.2] = points[:, 7] = np.nan
     assert rigs.find_up(infer_parents(points).tolist(), points) == up
 
