@@ -16,6 +16,8 @@ POSITIONS = "positions"
 SEEN = "seen"
 ROOT_POSITIONS = "root_positions"
 ACTION = "action"
+NOISE = "noise"
+RADIUS = "radius"
 POSES = (ROTATIONS, POSITIONS)  # The fields that can hold a pose.
 
 Frames = dict[str, Any]  # A window, as NumPy arrays or as tensors.
@@ -31,7 +33,7 @@ class Field:
     """One kind of value in a window.
 
     Attributes:
-        axes: Those after the batch: "frames", "joints" or a fixed size.
+        axes: Those after the batch: "frames", "joints", a fixed size, or "own" for any axes that a model chooses.
         dtype: The NumPy name of its type.
         reflect: From a rig's `Mirror` and the values to those of the mirrored motion.
     """
@@ -45,10 +47,10 @@ class Field:
         """Whether it has a value for each frame, and not one for the whole window."""
         return "frames" in self.axes
 
-    def shape(self, batch: Size, frames: Size, joints: Size) -> tuple[Size, ...]:
+    def shape(self, batch: Size, frames: Size, joints: Size, own: tuple[Size, ...] = ()) -> tuple[Size, ...]:
         """The shape of a batch of windows."""
-        named = {"frames": frames, "joints": joints}
-        return (batch, *(named[axis] if isinstance(axis, str) else axis for axis in self.axes))
+        named = {"frames": (frames,), "joints": (joints,), "own": own}
+        return (batch, *(size for axis in self.axes for size in (named[axis] if isinstance(axis, str) else (axis,))))
 
 
 FIELDS = {
@@ -64,6 +66,10 @@ FIELDS = {
     ROOT_POSITIONS: Field(("frames", 3), reflect=lambda mirror, values: mirror.points(values)),
     # An index into the spec's actions, or -1 for none.
     ACTION: Field((), "int32"),
+    # In a seed: random numbers that pick one of several futures.
+    NOISE: Field(("own",)),
+    # In a forecast: how far from it each joint may turn out to be, for each of the model's levels of confidence.
+    RADIUS: Field(("frames", "joints", "own"), reflect=lambda mirror, values: _swap_sides(mirror, values, axis=-2)),
 }
 
 
@@ -83,12 +89,12 @@ def check(window: Mapping[str, Any], pose: str, frames: Size, joints: int, what:
     With None for `frames` any length will do. `what` names the window in the message, such as "seed".
     """
     if pose not in window or not set(window) <= set(FIELDS):
-        others = ", ".join(repr(name) for name in FIELDS if name != pose)
+        others = ", ".join(repr(name) for name in FIELDS if name not in (pose, RADIUS))
         raise SplError(f"A {what} needs {pose!r}, and may have {others}; got {list(window)}.")
     batch, found_frames = (*window[pose].shape, None, None)[:2]
     for name, values in window.items():
         found = tuple(values.shape)
-        wanted = FIELDS[name].shape(batch, frames or found_frames, joints)
+        wanted = FIELDS[name].shape(batch, frames or found_frames, joints, own=found[len(FIELDS[name].axes) :])
         if len(found) != len(wanted) or any(None not in sizes and sizes[0] != sizes[1] for sizes in zip(found, wanted)):
             shape = ", ".join(["batch", *(str(size or "frames") for size in wanted[1:])])
             raise SplError(f"The {what}'s {name} must have shape ({shape}), but the shape is {found}.")

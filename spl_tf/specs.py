@@ -5,7 +5,8 @@ from typing import Any
 
 from spl_tf import fields, limits
 from spl_tf.errors import SplError
-from spl_tf.geometry import Skeleton, humans, tree
+from spl_tf.geometry import Skeleton, forward_kinematics, humans, rotvec_to_rotmat, tree
+from spl_tf.geometry.arrays import Tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +62,24 @@ class Spec:
     def modelled_parents(self) -> tuple[int, ...]:
         """The tree of the modelled joints alone, as indices into `modelled`."""
         return tree.subtree_parents(self.skeleton.parents, self.modelled)
+
+    @property
+    def holds_root(self) -> bool:
+        """Whether the root must keep its rotation. AMASS's specs leave it out only because published scores do."""
+        is_published = self.skeleton.names == AMASS.skeleton.names and self.modelled in (
+            AMASS.modelled,
+            AMASS_MPJPE.modelled,
+        )
+        return self.root not in self.modelled and not is_published
+
+    def positions(self, window: fields.Frames) -> Tensor:
+        """A window's joint positions: its own, or from its rotations, with the root on its path or at the origin."""
+        if fields.POSITIONS in window:
+            return window[fields.POSITIONS]
+        rotmats = rotvec_to_rotmat(window[fields.ROTATIONS])
+        places = forward_kinematics(rotmats, self.skeleton.parents, self.skeleton.offsets)[1]
+        places = places - places[:, :, self.root, None]
+        return places + window[fields.ROOT_POSITIONS][:, :, None] if fields.ROOT_POSITIONS in window else places
 
     def replace(self, **changes: Any) -> "Spec":
         """A copy with some fields changed."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import toys
 
-from spl_tf.models import batching
+from spl_tf.models.core import batching
 
 
 @pytest.mark.parametrize("xla", [True, False])

@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import spl_tf
 from spl_tf.datasets import Dataset
 from spl_tf.errors import SplError
-from spl_tf.training import Config, folder, train
+from spl_tf.training import Config, checkpoint, folder, train
 
 # Dropout, a step counter and a schedule: all of them must survive a restart.
 OPTIONS = {"units": 8, "layers": 1, "dropout": 0.2, "truth_decay": 0.98, "schedule": "cosine"}
@@ -116,11 +116,11 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, monkeypatch):
         path.write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
-    folder.save_checkpoint(tmp_path, [], folder.Progress(step=7))
+    checkpoint.save(tmp_path, {}, folder.Progress(step=7))
     monkeypatch.setattr(np, "savez", fill)
     with pytest.raises(OSError, match="No space"):
-        folder.save_checkpoint(tmp_path, [], folder.Progress(step=8))
-    assert folder.restore_checkpoint(tmp_path, []).step == 7
+        checkpoint.save(tmp_path, {}, folder.Progress(step=8))
+    assert checkpoint.restore(tmp_path, {}).step == 7
     assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.npz"]
 
 

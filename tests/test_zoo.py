@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import spl_tf
 from spl_tf import specs
-from spl_tf.models.srnn import body_parts
+from spl_tf.models.recurrent.srnn import body_parts
 
 
 def turned(rotations, turn):

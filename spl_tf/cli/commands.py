@@ -14,7 +14,6 @@ from spl_tf.cli.flags import to_config
 from spl_tf.datasets import Dataset
 from spl_tf.errors import SplError
 from spl_tf.evaluation.protocols import get_protocol
-from spl_tf.specs import Spec
 from spl_tf.training import Config, folder
 
 Flags = dict[str, Any]
@@ -36,18 +35,6 @@ def _absolute(config: Config) -> Config:
     return dataclasses.replace(config, **full)
 
 
-def _fitted(config: Config, spec: Spec) -> Config:
-    """A folder of clips is read at a stored model's rate and window, unless flags say otherwise."""
-    if config.dataset != "folder":
-        return config
-    window = {
-        "fps": spec.fps,
-        "seed_ms": 1000 * spec.seed_frames / spec.fps,
-        "horizon_ms": 1000 * spec.horizon / spec.fps,
-    }
-    return dataclasses.replace(config, dataset_options=window | config.dataset_options)
-
-
 def prepare(given: Flags) -> None:
     _describe(to_config(given).load_dataset())
 
@@ -56,11 +43,16 @@ def train(given: Flags) -> None:
     config = _absolute(to_config(given))
     start = Path(config.init_from).stem if config.init_from else config.model
     workdir = given.get("workdir") or f"runs/{start}_{config.dataset}"
-    data = None
-    if config.strategy != "multi_worker":  # There, nothing may use TensorFlow before the workers have met.
-        if config.init_from:
-            config = _fitted(config, spl_tf.load_model(config.init_from).spec)
-        _describe(data := config.load_dataset())
+    unit = ""
+
+    def on_start(devices: Any, task: Any) -> None:
+        nonlocal unit
+        unit = task.unit
+        for data in task.datasets:
+            _describe(data)
+        for note in task.notes:
+            print(note)
+
     console, shown = Console(stderr=True), 0
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True) as bar:
         task = bar.add_task("Training", total=None)
@@ -69,7 +61,7 @@ def train(given: Flags) -> None:
             nonlocal shown
             bar.update(task, total=steps, completed=progress.step)
             for row in progress.history[shown:]:
-                error = f", validation error {row['validation']:.4f} rad" if "validation" in row else ""
+                error = f", validation error {row['validation']:.4f} {unit}" if "validation" in row else ""
                 print(
                     f"step {row['step']} of {steps}, {row['seconds']:.0f} s: loss {row['loss']:.4f}{error}",
                     file=sys.stderr,
@@ -77,7 +69,7 @@ def train(given: Flags) -> None:
             shown = len(progress.history)
 
         try:
-            result = spl_tf.training.train(config, workdir, data, on_step)
+            result = spl_tf.training.train(config, workdir, None, on_step, on_start)
         except KeyboardInterrupt:
             print(f"Stopped. The same command resumes the run in {workdir}.", file=sys.stderr)
             raise
@@ -92,8 +84,8 @@ def evaluate(given: Flags) -> None:
     model = None if name in spl_tf.list_models() and not Path(name).exists() else spl_tf.load_model(name)
     run = folder.read_config(name) if "dataset" not in given else None
     config = to_config(given, run)
-    if model is not None and run is None:
-        config = _fitted(config, model.spec)
+    if run is None:
+        config = config.fitted_to(model)
     data, protocol = config.load_dataset(), next(iter(config.protocols), None)
     if run and not given.keys() & {"source", "split_dir"}:
         folder.check_data(name, data.description.fingerprint)

@@ -19,11 +19,12 @@ _TRAINING = (
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """What a command does, the flags that it takes, and those of them that it needs."""
+    """What a command does, the flags that it takes, those that it needs, and whether it always uses Keras."""
 
     summary: str
     takes: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
+    needs_keras: bool = True
 
 
 COMMANDS = {
@@ -34,11 +35,14 @@ COMMANDS = {
         ("model",),
     ),
     "predict": Command(
-        "Continue a BVH or npz clip.", ("model", "input", "output", "horizon_ms"), ("model", "input", "output")
+        "Continue a BVH or npz clip.",
+        ("model", "input", "output", "horizon_ms"),
+        ("model", "input", "output"),
+        needs_keras=False,
     ),
     "export": Command("Write a model for serving.", ("model", "output", "format", "root_motion"), ("model", "output")),
     "prepare": Command("Read a dataset's files now, and say what was found.", _DATA, ("dataset",)),
-    "models": Command("List the models and the pretrained weights."),
+    "models": Command("List the models and the pretrained weights.", needs_keras=False),
 }
 
 

@@ -1,25 +1,13 @@
 """Picks the command, and turns a user's mistake into one message and an exit status."""
 
 import importlib
-import os
 import sys
 
 from spl_tf.cli import flags
+from spl_tf.cli.quiet import quietly
 from spl_tf.errors import SplError, choose
 
 _HELP = {"-h", "--help", "help"}
-
-
-def _load_keras_quietly() -> None:
-    """TensorFlow's libraries announce themselves on stderr as they load, whatever the log level."""
-    stderr = os.dup(2)
-    try:
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        importlib.import_module("keras")
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
 
 
 def main(arguments: list[str]) -> int:
@@ -34,7 +22,9 @@ def main(arguments: list[str]) -> int:
             print(flags.usage(command))
             return 0
         given = flags.parse(command, rest)
-        _load_keras_quietly()
+        if flags.COMMANDS[command].needs_keras:
+            with quietly():
+                importlib.import_module("keras")
         from spl_tf.cli import commands
 
         getattr(commands, command)(given)

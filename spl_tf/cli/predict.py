@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import spl_tf
+from spl_tf.cli.quiet import quietly
 from spl_tf.errors import SplError
 
 _ENDINGS = (".bvh", ".npz", ".gif")
@@ -17,7 +18,8 @@ def predict(model: str, input: str, output: str, horizon_ms: float | None) -> No
     motion = spl_tf.read_motion(input)
     if target.exists() and target.samefile(Path(input).expanduser()):
         raise SplError(f"--output is the input file, {input}. Name another, so that the recording is kept.")
-    forecaster = spl_tf.load_model(model)
+    with quietly():
+        forecaster = spl_tf.load_model(model)
     forecaster.jit_compile, forecaster.run_eagerly = False, True  # One forecast is over sooner than compiling it.
     try:
         future = spl_tf.forecast(forecaster, motion, horizon_ms)

@@ -15,6 +15,9 @@ from spl_tf.layers.linear import affine, on_rows
 # How many of its nearest ancestors a joint reads.
 _REACH = {"dense": None, "sparse": 1, "independent": 0}
 
+# The connectivity that each name of a model's `head` stands for.
+HEADS = {"spl": "dense", "sparse_spl": "sparse", "independent": "independent"}
+
 
 @keras.saving.register_keras_serializable(package="spl_tf")
 class StructuredPrediction(keras.layers.Layer):

@@ -1,10 +1,28 @@
-"""The forecaster contract and the model zoo. Importing this registers every model with Keras."""
+"""The forecaster contract and the model zoo. Keras is imported only when a model needs it."""
 
-from spl_tf.models.backbones import Backbone
-from spl_tf.models.forecaster import Forecaster
+import importlib
+import sys
+from typing import Any
+
 from spl_tf.models.loading import load_model
-from spl_tf.models.optimization import Optimization
-from spl_tf.models.recurrent import RecurrentForecaster
-from spl_tf.models.zoo import create_model, list_models
+from spl_tf.models.zoo import create_model, list_models, register_families
 
-__all__ = ["Backbone", "Forecaster", "Optimization", "RecurrentForecaster", "create_model", "list_models", "load_model"]
+_HOMES = {
+    "Backbone": "recurrent.backbones",
+    "BaseModel": "core.base",
+    "Forecaster": "core.forecaster",
+    "Optimization": "core.optimization",
+    "RecurrentForecaster": "recurrent.model",
+}
+__all__ = ["create_model", "list_models", "load_model", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    register_families()
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+if "keras" in sys.modules:  # The wait is over already, and Keras can only open the models that it has been told of.
+    register_families()

@@ -2,12 +2,11 @@
 
 import zipfile
 from pathlib import Path
-
-import keras
+from typing import Any
 
 from spl_tf import files, limits
 from spl_tf.errors import SplError
-from spl_tf.models.forecaster import Forecaster
+from spl_tf.models.zoo import register_families
 
 MODEL_FILE = "model.keras"
 _PRETRAINED = Path(__file__).with_name("pretrained")
@@ -18,8 +17,8 @@ def pretrained_names() -> list[str]:
     return sorted(path.stem for path in _PRETRAINED.glob("*.keras"))
 
 
-def load_model(name_or_path: files.PathLike) -> Forecaster:
-    """Opens a pretrained name, a run folder or a .keras file, compiled. No code in the file is run."""
+def find_model(name_or_path: files.PathLike) -> Path:
+    """The .keras file of a pretrained name or a run folder, or that file itself. Raises unless it is whole."""
     path = Path(name_or_path).expanduser()
     if str(name_or_path) in pretrained_names():
         path = _PRETRAINED / f"{name_or_path}.keras"
@@ -30,6 +29,21 @@ def load_model(name_or_path: files.PathLike) -> Forecaster:
         raise SplError(f"There is no model at {path}. Expected a run folder, a .keras file, or one of: {names}.")
     if path.suffix != ".keras" or not zipfile.is_zipfile(path):
         raise SplError(f"{path} is not a whole .keras file.")
+    return path
+
+
+def load_model(name_or_path: files.PathLike) -> Any:
+    """Opens a pretrained name, a run folder or a .keras file, compiled. No code in the file is run."""
+    return open_with_keras(find_model(name_or_path))
+
+
+def open_with_keras(path: Path) -> Any:
+    """Opens a file from `find_model`, as a compiled `BaseModel`."""
+    import keras
+
+    from spl_tf.models.core.base import BaseModel
+
+    register_families()
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > limits.MAX_MODEL_BYTES:
@@ -43,7 +57,7 @@ def load_model(name_or_path: files.PathLike) -> Forecaster:
         raise SplError(
             f"{path} cannot be opened as a model: {str(cause).strip().partition(chr(10))[0][:300]}"
         ) from error
-    if not isinstance(model, Forecaster):
+    if not isinstance(model, BaseModel):
         raise SplError(f"{path} holds a {type(model).__name__}, not an spl_tf model.")
     if not model.compiled:
         model.compile()

@@ -1,43 +1,57 @@
-"""The table of model names."""
+"""The table of model names. A family's module, and with it Keras, is imported only when it is used."""
 
+import importlib
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from spl_tf.errors import SplError, choose
-from spl_tf.models.aged import aged
-from spl_tf.models.baselines import ConstantVelocity, ZeroVelocity
-from spl_tf.models.fast_spl import FastSpl
-from spl_tf.models.forecaster import Forecaster
-from spl_tf.models.lstm_3lr import lstm_3lr
-from spl_tf.models.quaternet import quaternet
-from spl_tf.models.rnn import rnn
-from spl_tf.models.seq2seq import seq2seq
-from spl_tf.models.srnn import srnn
 from spl_tf.specs import Spec
 
+
+class Entry:
+    """What a name stands for: a class or a function, as "module.name" within this package, and keywords for it."""
+
+    def __init__(self, maker: str, **options: Any) -> None:
+        self.module, _, self.maker = f"{__package__}.{maker}".rpartition(".")
+        self.options = options
+
+    def __call__(self, spec: Spec | None, **options: Any) -> Any:
+        return getattr(importlib.import_module(self.module), self.maker)(spec, **self.options | options)
+
+
+_RNN, _SEQ2SEQ, _QUATERNET = "recurrent.rnn.rnn", "recurrent.seq2seq.seq2seq", "recurrent.quaternet.quaternet"
 _SPL: dict[str, Any] = {"head": "spl", "pose_loss": "per_joint"}
 
-MODELS: dict[str, Callable[..., Forecaster]] = {
-    "fast_spl": FastSpl,
-    "zero_velocity": ZeroVelocity,
-    "constant_velocity": ConstantVelocity,
-    "rnn": rnn,
-    "rnn_spl": partial(rnn, **_SPL),
-    "seq2seq": seq2seq,
-    "seq2seq_spl": partial(seq2seq, **_SPL),
-    "seq2seq_dropout": partial(seq2seq, dropout=0.1),
-    "seq2seq_dropout_spl": partial(seq2seq, dropout=0.1, **_SPL),
-    "seq2seq_sampling": partial(seq2seq, feeding="own"),
-    "seq2seq_sampling_spl": partial(seq2seq, feeding="own", **_SPL),
-    "seq2seq_sampling_sup": partial(seq2seq, feeding="own", uses_action=True),
-    "seq2seq_sampling_sup_spl": partial(seq2seq, feeding="own", uses_action=True, **_SPL),
-    "quaternet": quaternet,
-    "quaternet_spl": partial(quaternet, head="sparse_spl", head_units=128),
-    "lstm_3lr": lstm_3lr,
-    "srnn": srnn,
-    "aged": aged,
+BASELINES = {
+    "zero_velocity": Entry("baselines.ZeroVelocity"),
+    "constant_velocity": Entry("baselines.ConstantVelocity"),
 }
+MODELS: dict[str, Callable[..., Any]] = {
+    "fast_spl": Entry("fast_spl.model.FastSpl"),
+    **BASELINES,
+    "rnn": Entry(_RNN),
+    "rnn_spl": Entry(_RNN, **_SPL),
+    "seq2seq": Entry(_SEQ2SEQ),
+    "seq2seq_spl": Entry(_SEQ2SEQ, **_SPL),
+    "seq2seq_dropout": Entry(_SEQ2SEQ, dropout=0.1),
+    "seq2seq_dropout_spl": Entry(_SEQ2SEQ, dropout=0.1, **_SPL),
+    "seq2seq_sampling": Entry(_SEQ2SEQ, feeding="own"),
+    "seq2seq_sampling_spl": Entry(_SEQ2SEQ, feeding="own", **_SPL),
+    "seq2seq_sampling_sup": Entry(_SEQ2SEQ, feeding="own", uses_action=True),
+    "seq2seq_sampling_sup_spl": Entry(_SEQ2SEQ, feeding="own", uses_action=True, **_SPL),
+    "quaternet": Entry(_QUATERNET),
+    "quaternet_spl": Entry(_QUATERNET, head="sparse_spl", head_units=128),
+    "lstm_3lr": Entry("recurrent.lstm_3lr.lstm_3lr"),
+    "srnn": Entry("recurrent.srnn.srnn"),
+    "aged": Entry("recurrent.aged.aged"),
+}
+
+
+def register_families() -> None:
+    """Imports every family, which tells Keras the classes that a .keras file may name."""
+    for entry in MODELS.values():
+        if isinstance(entry, Entry):
+            importlib.import_module(entry.module)
 
 
 def list_models() -> list[str]:
@@ -45,9 +59,10 @@ def list_models() -> list[str]:
     return list(MODELS)
 
 
-def create_model(name: str, spec: Spec, **options: Any) -> Forecaster:
+def create_model(name: str, spec: Spec | None, **options: Any) -> Any:
     """A new, built and compiled model. Keywords override its published sizes and settings."""
     family = choose(MODELS, name, "model")
+    register_families()
     try:
         model = family(spec, name=name, **options)
     except TypeError as error:

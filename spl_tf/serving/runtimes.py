@@ -5,8 +5,10 @@ import dataclasses
 import importlib
 import json
 import logging
+import mmap
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +17,7 @@ import numpy as np
 
 from spl_tf import geometry
 from spl_tf.errors import SplError, choose
+from spl_tf.fields import POSITIONS, ROOT_POSITIONS, ROTATIONS
 from spl_tf.files import PathLike, staged
 from spl_tf.specs import Spec
 
@@ -24,7 +27,6 @@ Runner = Callable[[Arrays], Arrays]
 _TOLERANCE = 1e-3  # Radians, or the skeleton's longest bone. Rounding stays far below it, and a wrong op far above.
 _ONNX_OPSET = 17
 _OUTPUT = "future_"  # In ONNX an output cannot have an input's name.
-_SAVED_MODEL_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra"}
 
 
 def _optional(module: str, extra: str) -> ModuleType:
@@ -50,8 +52,10 @@ def _traced(model: Any, example: Arrays, batch: int | None) -> tuple[Any, list[A
     import keras
     import tensorflow as tf
 
+    from spl_tf.models.core.saved_model import seed_signature
+
     weights = [(weight, weight.numpy()) for weight in model.weights]
-    signature = [tf.TensorSpec((batch, *value.shape[1:]), value.dtype, name) for name, value in example.items()]
+    signature = list(seed_signature(model, example, batch).values())
 
     def serve(*tensors: Any) -> dict[str, Any]:
         # The weights go in as constants: LiteRT's converter would leave Keras's variables in the file, without values.
@@ -63,7 +67,9 @@ def _traced(model: Any, example: Arrays, batch: int | None) -> tuple[Any, list[A
 
 
 def _write_saved_model(model: Any, path: Path, example: Arrays) -> None:
-    model.export(path)
+    from spl_tf.models.core import saved_model
+
+    saved_model.write(model, path)
 
 
 def _write_onnx(model: Any, path: Path, example: Arrays) -> None:
@@ -104,29 +110,49 @@ def _load_litert(path: Path, threads: int | None) -> Runner:
     return lambda inputs: {name.removeprefix(_OUTPUT): value for name, value in runner(**inputs).items()}
 
 
+def _staged_folder(path: Path) -> contextlib.AbstractContextManager[Path]:
+    from spl_tf.models.core import saved_model
+
+    return saved_model.staged(path)
+
+
+def _staged_file(ending: str, path: Path) -> contextlib.AbstractContextManager[Path]:
+    """Replaces a file with the format's ending, or one that is an earlier export, and nothing else."""
+    if path.is_dir():
+        raise SplError(f"{path} is a folder, and this format needs a file there.")
+    if path.is_file() and path.suffix.lower() != ending and path.stat().st_size:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if all(content.find(f"{_OUTPUT}{pose}".encode()) < 0 for pose in (ROTATIONS, POSITIONS)):
+                raise SplError(f"{path} is not an earlier export, so it is left as it is. Name a {ending} file.")
+    return staged(path)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Format:
+    stage: Callable[[Path], contextlib.AbstractContextManager[Path]]
     write: Callable[[Any, Path, Arrays], None]
     load: Callable[[Path, int | None], Runner]
     batch: int  # The size that an export is checked at.
 
 
 _FORMATS = {
-    "saved_model": _Format(_write_saved_model, _load_saved_model, batch=2),
-    "onnx": _Format(_write_onnx, _load_onnx, batch=2),
-    "litert": _Format(_write_litert, _load_litert, batch=1),
+    "saved_model": _Format(_staged_folder, _write_saved_model, _load_saved_model, batch=2),
+    "onnx": _Format(partial(_staged_file, ".onnx"), _write_onnx, _load_onnx, batch=2),
+    "litert": _Format(partial(_staged_file, ".tflite"), _write_litert, _load_litert, batch=1),
 }
 FORMATS = tuple(_FORMATS)
 
 
-def _example(spec: Spec, batch: int, root_motion: bool) -> Arrays:
+def _example(spec: Spec, pose: str, batch: int, root_motion: bool) -> Arrays:
     """Seeds in which every joint sways, and the root strolls."""
     random = np.random.default_rng(0)
     rest, phase, speed = random.uniform(-1, 1, (3, batch, 1, spec.joints, 3))
     seconds = np.arange(spec.seed_frames)[:, None] / spec.fps
-    example = {"rotations": 0.3 * rest + 0.2 * np.sin(3 * phase + 4 * speed * seconds[..., None])}
+    example = {ROTATIONS: 0.3 * rest + 0.2 * np.sin(3 * phase + 4 * speed * seconds[..., None])}
     if root_motion:
-        example["root_positions"] = speed[:, :, 0] * seconds * _longest_bone(spec)
+        example[ROOT_POSITIONS] = speed[:, :, 0] * seconds * _longest_bone(spec)
+    if pose == POSITIONS:
+        example = {POSITIONS: spec.positions(example)}
     return {name: value.astype(np.float32) for name, value in example.items()}
 
 
@@ -138,9 +164,12 @@ def _difference(found: Arrays, expected: Arrays, spec: Spec) -> float:
     """The largest difference between two forecasts, in radians or in longest bones."""
     if any(name not in found or found[name].shape != value.shape for name, value in expected.items()):
         return np.inf
-    differences = [geometry.angle_between_rotvecs(found["rotations"], expected["rotations"]).max()]
-    if "root_positions" in expected:
-        differences.append(np.abs(found["root_positions"] - expected["root_positions"]).max() / _longest_bone(spec))
+    differences = [
+        geometry.angle_between_rotvecs(found[name], value).max()
+        if name == ROTATIONS
+        else np.abs(found[name] - value).max() / _longest_bone(spec)
+        for name, value in expected.items()
+    ]
     return float(np.max(differences))
 
 
@@ -156,14 +185,16 @@ def export(model: Any, path: PathLike, format: str = "saved_model", *, root_moti
     Returns:
         The largest difference that the check found, in radians.
     """
-    chosen, target, is_folder = choose(_FORMATS, format, "format"), Path(path).expanduser(), format == "saved_model"
-    if target.exists() and target.is_dir() != is_folder:
-        raise SplError(f"{path} exists, and the {format} format needs a {'folder' if is_folder else 'file'} there.")
-    if target.is_dir() and not {entry.name for entry in target.iterdir()} <= _SAVED_MODEL_ENTRIES:
-        raise SplError(f"{path} holds files that are not a SavedModel's. Name a new or an empty folder.")
-    example = _example(model.spec, chosen.batch, root_motion and not is_folder)
-    expected = model.forecast(example)
-    with staged(target) as draft, _quiet():
+    import tensorflow as tf
+
+    chosen, is_saved_model = choose(_FORMATS, format, "format"), format == "saved_model"
+    example = _example(model.spec, model.reads[0], chosen.batch, root_motion and not is_saved_model)
+    # On the CPU, since a GPU's reduced precision alone can exceed the tolerance.
+    with chosen.stage(Path(path).expanduser()) as draft, _quiet(), tf.device("CPU"):
+        model.build_layers()
+        expected = {name: np.asarray(value) for name, value in model.extend(example, model.spec.horizon).items()}
+        if is_saved_model:  # Its default signature gives the pose alone.
+            expected = {model.writes[0]: expected[model.writes[0]]}
         chosen.write(model, draft, example)
         difference = _difference(chosen.load(draft, None)(example), expected, model.spec)
         if not difference <= _TOLERANCE:

@@ -66,6 +66,18 @@ class Config:
             if (value := getattr(self, name)) is not None and not least <= value < 2**31:
                 raise SplError(f"`{name}` must be at least {least} and under 2**31, but is {value}.")
 
+    def fitted_to(self, model: Any) -> "Config":
+        """A copy that reads a folder of clips at a stored model's rate and window, unless its options say otherwise."""
+        spec = getattr(model, "spec", None)
+        if self.dataset != "folder" or spec is None:
+            return self
+        window = {
+            "fps": spec.fps,
+            "seed_ms": 1000 * spec.seed_frames / spec.fps,
+            "horizon_ms": 1000 * spec.horizon / spec.fps,
+        }
+        return dataclasses.replace(self, dataset_options=window | self.dataset_options)
+
     def load_dataset(self) -> datasets.Dataset:
         """The data that this configuration names."""
         return datasets.load_dataset(

@@ -1,26 +1,26 @@
-"""The run folder: its configuration, its lock and its checkpoint."""
+"""The run folder: its configuration, its lock and its progress."""
 
 import contextlib
 import dataclasses
 import json
 import platform
 import shutil
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
 
 import spl_tf
 from spl_tf import files
 from spl_tf.errors import SplError
+from spl_tf.models.loading import MODEL_FILE
 from spl_tf.training.config import Config
 
 FORMAT_VERSION = 1
 CONFIG_FILE, CHECKPOINT_FILE, SCORES_FILE, LOGS = "config.json", "checkpoint.npz", "scores.json", "logs"
+_RESULTS = (MODEL_FILE, CHECKPOINT_FILE, SCORES_FILE)
 # Where the data lies does not matter, since its fingerprint is compared; nor do the scores that are asked for.
 _FREE_FIELDS = ("source", "data_dir", "split_dir", "score_splits")
 
@@ -53,6 +53,17 @@ def read_config(path: files.PathLike) -> Config | None:
     return Config(**fields)
 
 
+def check_spares_runs(path: files.PathLike) -> None:
+    """Raises if writing to `path` would replace one of the files of a run."""
+    target = Path(path).expanduser().resolve()
+    if target.name in (CONFIG_FILE, LOGS, *_RESULTS):
+        try:
+            _read(target.parent)
+        except (SplError, OSError):
+            return
+        raise SplError(f"{path} belongs to the run in {target.parent}. Choose another name.")
+
+
 def check_data(path: files.PathLike, fingerprint: str) -> None:
     """Raises unless the run in `path` was trained on the data with this fingerprint."""
     if _read(Path(path).expanduser())["data_fingerprint"] != fingerprint:
@@ -81,7 +92,7 @@ def claim(path: Path, config: Config, fingerprint: str) -> Iterator[None]:
             changes += ["the data has changed"] * (stored["data_fingerprint"] != fingerprint)
             if changes:
                 raise SplError(f"{path} holds another run: {'; '.join(changes)}. Choose another workdir.")
-        elif ours := [name for name in ("model.keras", CHECKPOINT_FILE, SCORES_FILE) if (path / name).exists()]:
+        elif ours := [name for name in _RESULTS if (path / name).exists()]:
             raise SplError(f"{path} is not a run folder, and a run would overwrite its {ours[0]}. Choose another.")
         else:
             record = {"config": fields, "data_fingerprint": fingerprint, "versions": versions()}
@@ -110,20 +121,18 @@ class Progress:
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
 
 
-def save_checkpoint(path: Path, values: Sequence[np.ndarray], progress: Progress) -> None:
-    """Writes all that a run needs to go on."""
-    with files.staged(path / CHECKPOINT_FILE) as draft:
-        np.savez(draft, *values, progress=json.dumps(dataclasses.asdict(progress)))
+def progress_without_checkpoint(path: Path) -> Progress | None:
+    """The progress of a finished run whose checkpoint was deleted; None if there is a checkpoint, or no model yet.
 
-
-def restore_checkpoint(path: Path, variables: Sequence[Any]) -> Progress:
-    """Assigns the checkpoint to `variables`, if there is one."""
-    if not (path / CHECKPOINT_FILE).exists():
-        return Progress()
+    Raises if the run had not finished, since starting again would replace its model with an untrained one.
+    """
+    if (path / CHECKPOINT_FILE).exists() or not (path / MODEL_FILE).exists():
+        return None
     try:
-        with np.load(path / CHECKPOINT_FILE, allow_pickle=False) as stored:
-            for index, variable in enumerate(variables):
-                variable.assign(stored[f"arr_{index}"])
-            return Progress(**json.loads(str(stored["progress"])))
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise SplError(f"{path / CHECKPOINT_FILE} is damaged. Delete it to train again from the start.") from error
+        scores = json.loads((path / SCORES_FILE).read_bytes())
+        return Progress(scores["history"][-1]["step"], scores["seconds"], history=scores["history"])
+    except (OSError, ValueError, LookupError, TypeError):
+        raise SplError(
+            f"{path} holds a model but no {CHECKPOINT_FILE}, so the run cannot go on. Train in another workdir, with "
+            f"--init_from={path} to start from that model."
+        ) from None

@@ -2,9 +2,7 @@
 
 import contextlib
 import dataclasses
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +10,19 @@ import keras
 import numpy as np
 
 from spl_tf import files
-from spl_tf.datasets import Augment, Dataset
+from spl_tf.datasets import Dataset
 from spl_tf.errors import SplError
-from spl_tf.evaluation import Report, evaluate, protocol_windows
-from spl_tf.evaluation.protocols import get_protocol
-from spl_tf.evaluation.scoring import check_spec
-from spl_tf.models import Forecaster, create_model, load_model
-from spl_tf.training import folder
+from spl_tf.evaluation import Report
+from spl_tf.models.core.base import BaseModel
+from spl_tf.models.loading import find_model, open_with_keras
+from spl_tf.models.zoo import create_model
+from spl_tf.training import checkpoint, folder
 from spl_tf.training.config import Config
 from spl_tf.training.devices import Devices
-from spl_tf.training.supervisor import Supervisor, run_state
+from spl_tf.training.supervisor import Supervisor
+from spl_tf.training.task import SingleDataset, Task
 
-_STATISTICS_WINDOWS = 2048
-_VALIDATION_WINDOWS = 256
+_FINE_TUNING_RATE = 0.25  # As a share of the rate that the model was trained with.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Result:
         notes: What could not be validated or scored, and why.
     """
 
-    model: Forecaster | None
+    model: Any
     reports: list[Report]
     notes: list[str]
 
@@ -45,134 +43,109 @@ class Result:
 def train(
     config: Config,
     workdir: files.PathLike,
-    data: Dataset | None = None,
+    data: Dataset | Task | None = None,
     on_step: Callable[[int, folder.Progress], None] = lambda steps, progress: None,
+    on_start: Callable[[Devices, Task], None] = lambda devices, task: None,
 ) -> Result:
     """Trains, scores and fills the run folder. Called again with the same arguments, it resumes.
 
     Args:
         config: The run.
         workdir: The run folder.
-        data: Use this dataset, in place of the one that `config` names.
+        data: Use this dataset or task, in place of the dataset that `config` names.
         on_step: Called after each step, with the run's length and its progress.
+        on_start: Called once the data is read and checked, before the first step.
 
     Raises:
         KeyboardInterrupt: After Ctrl-C, once the checkpoint and a usable model are saved.
     """
     workdir, devices = Path(workdir).expanduser(), Devices(config)
-    data = data or config.load_dataset()
-    model, plain = _make_models(config, data, devices)
+    start = open_with_keras(find_model(config.init_from)) if config.init_from else None
+    if data is None:
+        config = config.fitted_to(start)
+    task = data if isinstance(data, Task) else _make_task(config, data, start)
+    keras.utils.set_random_seed(config.seed)
+    model = _starting_model(config, task, start)
     config = dataclasses.replace(config, model=model.name).with_defaults(**model.recipe)
-    assert config.steps and config.reverse is not None and config.speed is not None
+    task.prepare(config, model)
+    model.trained_on |= task.trained_on
+    on_start(devices, task)
 
-    augment = Augment(bool(config.mirror), config.reverse, config.speed)
-    window = model.spec.replace(horizon=model.training_horizon)
-    sampler = data.sampler(config.train_split, config.batch_size, window, augment, config.seed)
-    notes: list[str] = []
-    validation = _validation_windows(config, data, model, notes)
-    to_score = _scorable(config, data, model, notes)
-
-    with folder.claim(workdir, config, data.description.fingerprint) if devices.is_chief else contextlib.nullcontext():
-        with devices.scope():
-            model.compile(
-                model.optimization.optimizer(config.steps), jit_compile="auto" if config.xla is None else config.xla
-            )
-            model.optimizer.build(model.trainable_variables)
-        progress = folder.restore_checkpoint(workdir, run_state(model))
-        if progress.step < config.steps:
-            sample = data.sampler(config.train_split, _STATISTICS_WINDOWS // 8, window, augment, config.seed)
-            model.adapt(map(sample, range(8)))
-            chief_folder = workdir if devices.is_chief else None
-            supervisor = Supervisor(config, config.steps, chief_folder, plain, validation, progress, on_step)
-            remaining = range(progress.step, config.steps)
-            with _deferring_interrupts(supervisor):
-                batches = devices.batches(sampler, remaining)
-                model.fit(batches, steps_per_epoch=len(remaining), verbose=0, callbacks=[supervisor])
-            if progress.step < config.steps:
-                raise KeyboardInterrupt
+    with folder.claim(workdir, config, task.fingerprint) if devices.is_chief else contextlib.nullcontext():
+        progress = folder.progress_without_checkpoint(workdir) or _fit(config, workdir, devices, task, model, on_step)
         if not devices.is_chief:
-            return Result(None, [], notes)
-        kept = load_model(workdir)
-        plain.set_weights(kept.get_weights())  # Its forecast is compiled already.
-        reports = [evaluate(plain, data, protocol, split) for protocol, split in to_score]
+            return Result(None, [], task.notes)
+        with model.without_optimizer():
+            model.load_weights(find_model(workdir))
+        model.compile(jit_compile=_xla(config))  # A fresh optimizer, since the run's schedule is spent.
+        reports = task.score(model)
         summary = {
-            "parameters": sum(int(np.prod(weight.shape)) for weight in kept.trainable_weights),
+            "parameters": sum(int(np.prod(weight.shape)) for weight in model.trainable_weights),
             "hardware": devices.describe(),
             "seconds": round(progress.seconds, 1),
             "history": progress.history,
             "reports": [report.to_dict() for report in reports],
         }
         files.write_json(workdir / folder.SCORES_FILE, summary)
-        return Result(kept, reports, notes)
+        return Result(model, reports, task.notes)
 
 
-def _make_models(config: Config, data: Dataset, devices: Devices) -> tuple[Forecaster, Forecaster]:
-    """The model to train, and a plain copy of it to validate and save."""
-    keras.utils.set_random_seed(config.seed)
-    if config.init_from:
-        start = load_model(config.init_from)
+def _make_task(config: Config, data: Dataset | None, start: BaseModel | None) -> Task:
+    return SingleDataset(config, data or config.load_dataset())
+
+
+def _xla(config: Config) -> bool | str:
+    return "auto" if config.xla is None else config.xla
+
+
+def _starting_model(config: Config, task: Task, start: BaseModel | None) -> BaseModel:
+    """A new model, or `start` with the options for fine-tuning. It is in float32, on one device."""
+    if start is None:
+        model = create_model(config.model, task.spec, **config.options)
     else:
-        protocol = next(iter(config.protocols), None)
-        spec = get_protocol(data, protocol).spec if protocol == "amass_mpjpe" else data.spec
-        start = create_model(config.model, spec, **config.options)
-    if not start.trainable_weights:
-        raise SplError(f"{start.name} has nothing to train. Score it with `evaluate`.")
-    blueprint = start.get_config()
-    if config.init_from:
-        blueprint |= {"learning_rate": blueprint["learning_rate"] / 4, **config.options}
-    plain = type(start).from_config(blueprint)
+        model = start
+        if config.options:
+            model = type(start).from_config(start.get_config() | config.options)
+            if [weight.shape for weight in model.weights] != [weight.shape for weight in start.weights]:
+                raise SplError(
+                    f"The options {config.options} change the sizes of {config.init_from}, so it cannot be fine-tuned."
+                )
+            model.set_weights(start.get_weights())
+        if "learning_rate" not in config.options:
+            rate = _FINE_TUNING_RATE * model.settings.learning_rate
+            model.settings = dataclasses.replace(model.settings, learning_rate=rate)
+    if not model.trainable_weights:
+        raise SplError(f"{model.name} has nothing to train. Score it with `evaluate`.")
+    model.compile(jit_compile=_xla(config))
+    return model
+
+
+def _fit(
+    config: Config,
+    workdir: Path,
+    devices: Devices,
+    task: Task,
+    model: BaseModel,
+    on_step: Callable[[int, folder.Progress], None],
+) -> folder.Progress:
+    """Takes the run from its checkpoint to its last step."""
+    assert config.steps
     with devices.scope():
-        model = type(start).from_config(blueprint)
-    if [weight.shape for weight in model.weights] != [weight.shape for weight in start.weights]:
-        raise SplError(
-            f"The options {config.options} change the sizes of {config.init_from}, so it cannot be fine-tuned."
-        )
-    model.set_weights(start.get_weights())
-    plain.jit_compile = start.jit_compile if config.xla is None else config.xla
-    return model, plain
-
-
-def _validation_windows(config: Config, data: Dataset, model: Forecaster, notes: list[str]) -> Any:
-    if set(data.clips("validation")) & set(data.clips(config.train_split)):
-        return None
-    try:
-        windows = data.fixed("validation", model.spec, hop=model.spec.horizon)
-    except SplError as error:
-        notes.append(f"{error} So the last weights were kept.")
-        return None
-    return windows[np.unique(np.linspace(0, len(windows) - 1, _VALIDATION_WINDOWS).astype(int))].cut()
-
-
-def _scorable(config: Config, data: Dataset, model: Forecaster, notes: list[str]) -> list[tuple[str, str]]:
-    """The protocols and splits to score. Checked before training, so that a mistake costs no time."""
-    pairs, trained = [], set(data.clips(config.train_split))
-    for protocol in config.protocols or [data.description.protocol]:
-        check_spec(model.spec, data, protocol)
-        for split in config.score_splits:
-            if trained & set(data.clips(split)):
-                notes.append(f"The {split!r} split is not scored: it was trained on.")
-                continue
-            try:
-                protocol_windows(data, protocol, split)
-                pairs.append((protocol, split))
-            except SplError as error:
-                notes.append(f"{error} It is not scored.")
-    return pairs
-
-
-@contextlib.contextmanager
-def _deferring_interrupts(supervisor: Supervisor) -> Iterator[None]:
-    """The first Ctrl-C lets the step finish and the run be saved; a second stops at once."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def stop(*_: Any) -> None:
-        supervisor.interrupted = True
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    before = signal.signal(signal.SIGINT, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
+        learner = devices.place(model)
+        learner.compile(learner.settings.optimizer(config.steps), jit_compile=_xla(config))
+        learner.optimizer.build(learner.trainable_variables)
+    progress = folder.Progress()
+    if (workdir / folder.CHECKPOINT_FILE).exists():
+        progress = checkpoint.restore(workdir, checkpoint.run_state(learner))
+    if remaining := range(progress.step, config.steps):
+        task.adapt(learner)
+        supervisor = Supervisor(config, workdir if devices.is_chief else None, task, model, progress, on_step)
+        with supervisor.deferring_interrupts():
+            batches = devices.batches(task.batch, remaining)
+            # Keras's own `fit`: the task has seen to the statistics, and the supervisor watches for NaN.
+            keras.Model.fit(
+                learner, batches, steps_per_epoch=len(remaining), shuffle=False, verbose=0, callbacks=[supervisor]
+            )
+    if progress.step < config.steps:
+        raise KeyboardInterrupt
+    return progress

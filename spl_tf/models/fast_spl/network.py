@@ -9,8 +9,8 @@ from spl_tf.errors import choose
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.layers import Linear, StructuredPrediction
 from spl_tf.layers.linear import scaled_glorot
+from spl_tf.layers.structured import HEADS
 from spl_tf.models.fast_spl.body import Observation
-from spl_tf.models.heads import CONNECTIVITY
 
 _ACCELERATIONS = 6
 _SPL_SCALE = 0.2  # Slows SPL, whose weights each see one joint's data, against the shared ones.
@@ -60,7 +60,7 @@ class Network(keras.layers.Layer):
         self.identity = self.add_weight((self.tokens, 1, units), keras.initializers.RandomNormal(0, 0.3), name="joints")
         self.blocks = [Block(self.tokens, units) for _ in range(blocks)]
         self.readout = Linear(2 * (3 * terms + filters), kernel_initializer=scaled_glorot(0.05))
-        connectivity = choose({"linear": None, **CONNECTIVITY}, head, "head")
+        connectivity = choose({"linear": None, **HEADS}, head, "head")
         self.structured = connectivity and StructuredPrediction(
             parents, 6 * terms, head_units, connectivity, True, 0.05
         )

@@ -10,7 +10,7 @@ from spl_tf import geometry as g
 from spl_tf.errors import SplError, choose
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.layers.loops import scan
-from spl_tf.models.representations import REPRESENTATIONS
+from spl_tf.models.recurrent.representations import REPRESENTATIONS
 from spl_tf.specs import Spec
 
 _SMALLEST_SCALED_VARIANCE = 1e-4

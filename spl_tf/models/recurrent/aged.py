@@ -1,5 +1,6 @@
 """AGED (Gui et al., 2018): a geodesic loss and two discriminators."""
 
+import dataclasses
 from typing import Any
 
 import keras
@@ -7,8 +8,8 @@ from keras import ops
 
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.layers import Linear
-from spl_tf.models.backbones import Stack
-from spl_tf.models.recurrent import RecurrentForecaster
+from spl_tf.models.recurrent.backbones import Stack
+from spl_tf.models.recurrent.model import RecurrentForecaster, RecurrentSettings
 from spl_tf.specs import Spec
 
 
@@ -29,6 +30,14 @@ class Discriminator(keras.layers.Layer):
         return ops.softplus(-on_true) + ops.softplus(on_predicted)
 
 
+@dataclasses.dataclass(frozen=True)
+class AdversarialSettings(RecurrentSettings):
+    """The options of `aged`."""
+
+    discriminator_units: int = 1024
+    adversarial_weight: float = 0.6
+
+
 @keras.saving.register_keras_serializable(package="spl_tf")
 class AdversarialForecaster(RecurrentForecaster):
     """A recurrent forecaster that also learns to fool a fidelity and a continuity discriminator.
@@ -37,19 +46,19 @@ class AdversarialForecaster(RecurrentForecaster):
     predictor reversed and times `adversarial_weight`. Forecasts and exports do not use the discriminators.
     """
 
-    options = (*RecurrentForecaster.options, "discriminator_units", "adversarial_weight")
+    settings_class = AdversarialSettings
+    settings: AdversarialSettings
 
-    def __init__(self, spec: Spec, discriminator_units: int, adversarial_weight: float = 0.6, **kwargs: Any) -> None:
+    def __init__(self, spec: Spec, **kwargs: Any) -> None:
         super().__init__(spec, **kwargs)
-        self.discriminator_units, self.adversarial_weight = discriminator_units, adversarial_weight
-        self.fidelity = Discriminator(discriminator_units, self.codec.channels)
-        self.continuity = Discriminator(discriminator_units, self.codec.channels)
+        self.fidelity = Discriminator(self.settings.discriminator_units, self.codec.channels)
+        self.continuity = Discriminator(self.settings.discriminator_units, self.codec.channels)
 
     def extra_loss(self, window: Tensor, predicted: Tensor) -> Tensor:
         seed, true = window[: self.spec.seed_frames], window[self.spec.seed_frames :]
         frames = ops.shape(true)[0]
         frozen = ops.stop_gradient(predicted[-frames:])
-        reversed_ = frozen - self.adversarial_weight * (predicted[-frames:] - frozen)
+        reversed_ = frozen - self.settings.adversarial_weight * (predicted[-frames:] - frozen)
         both = self.fidelity.cross_entropy(true, reversed_) + self.continuity.cross_entropy(true, reversed_, seed)
         return both / ops.cast(frames, "float32")  # The paper sums the geodesic loss over frames; ours is a mean.
 

@@ -1,18 +1,43 @@
 """How a model's weights are updated."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 
 from spl_tf.errors import SplError, choose
 from spl_tf.geometry.arrays import Tensor
 
+_STAIR_STEPS = 1000
 
-class _ClipsWholeBatch(keras.Optimizer):
-    """Clips the gradient of the whole batch. With several replicas, Keras clips each one's share."""
+
+class _Mended(keras.Optimizer):
+    """Two changes to Keras's optimizers: the rate can be set although it follows a schedule, and replicas clip as one.
+
+    Setting the rate, as `ReduceLROnPlateau` does, scales the schedule from there on.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.rate_factor = self.add_variable((), "ones", aggregation="only_first_replica", name="rate_factor")
+
+    @property
+    def learning_rate(self) -> Tensor:
+        return self._get_current_learning_rate() * self.rate_factor
+
+    @learning_rate.setter
+    def learning_rate(self, rate: Tensor) -> None:
+        self.rate_factor.assign(rate / self._get_current_learning_rate())
+
+    def load_own_variables(self, store: Any) -> None:
+        older = [variable for variable in self.variables if variable is not self.rate_factor]
+        if len(store.keys()) != len(older):
+            return super().load_own_variables(store)
+        for index, variable in enumerate(older):  # Format version 1 has no factor.
+            variable.assign(store[str(index)])
 
     def _clip_gradients(self, grads: list[Tensor]) -> list[Tensor]:
+        """Clips the gradient of the whole batch. With several replicas, Keras clips each one's share."""
         if keras.backend.backend() == "tensorflow":
             import tensorflow as tf
 
@@ -24,18 +49,18 @@ class _ClipsWholeBatch(keras.Optimizer):
 
 
 @keras.saving.register_keras_serializable(package="spl_tf")
-class Adam(_ClipsWholeBatch, keras.optimizers.Adam):
-    """Keras's Adam, with the same clipping on any number of replicas."""
+class Adam(_Mended, keras.optimizers.Adam):
+    """Keras's Adam, with a rate that callbacks can set and the same clipping on any number of replicas."""
 
 
 @keras.saving.register_keras_serializable(package="spl_tf")
-class Muon(_ClipsWholeBatch, keras.optimizers.Muon):
-    """Keras's Muon, with the same clipping on any number of replicas."""
+class Muon(_Mended, keras.optimizers.Muon):
+    """Keras's Muon, with a rate that callbacks can set and the same clipping on any number of replicas."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Optimization:
-    """The optimizer's settings.
+    """The optimizer's settings. A family's settings derive from these, and may change their defaults.
 
     Attributes:
         algorithm: "adam", or "muon" for the Dense kernels and Adam for the rest.
@@ -55,6 +80,8 @@ class Optimization:
     clip: float = 1.0
     weight_decay: float = 0.0
 
+    without_muon: ClassVar[tuple[str, ...]] = ("bias", "mixing", "filters")  # Parts of the paths of Adam's weights.
+
     def __post_init__(self) -> None:
         choose(dict.fromkeys(["adam", "muon"]), self.algorithm, "algorithm")
         choose(dict.fromkeys(["staircase", "cosine"]), self.schedule, "schedule")
@@ -64,12 +91,14 @@ class Optimization:
     def optimizer(self, steps: int | None = None) -> keras.Optimizer:
         """A new optimizer, for a run of `steps` if that is known."""
         schedules, cosine = keras.optimizers.schedules, self.schedule == "cosine"
-        rate: Any = schedules.ExponentialDecay(self.learning_rate / (3 if cosine else 1), 1000, self.decay, True)
+        rate: Any = schedules.ExponentialDecay(
+            self.learning_rate / (3 if cosine else 1), _STAIR_STEPS, self.decay, True
+        )
         if cosine and steps:
             warmup = steps // 20
             rate = schedules.CosineDecay(0.0, steps - warmup, warmup_target=self.learning_rate, warmup_steps=warmup)
         shared = {"epsilon": 1e-8, "global_clipnorm": self.clip, "weight_decay": self.weight_decay or None}
         if self.algorithm == "muon":
-            others = ["bias", "mixing", "filters"]
+            others = list(self.without_muon)
             return Muon(rate, adam_weight_decay=shared["weight_decay"], exclude_layers=others, **shared)
         return Adam(rate, **shared)

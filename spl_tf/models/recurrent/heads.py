@@ -10,8 +10,7 @@ from spl_tf.errors import choose
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.layers import Linear, StructuredPrediction
 from spl_tf.layers.linear import scaled_glorot
-
-CONNECTIVITY = {"spl": "dense", "sparse_spl": "sparse", "independent": "independent"}
+from spl_tf.layers.structured import HEADS
 
 
 class DenseHead(keras.layers.Layer):
@@ -35,7 +34,7 @@ class DenseHead(keras.layers.Layer):
 
 def make_head(kind: str, parents: tuple[int, ...], joint_size: int, units: int | None, scale: float) -> keras.Layer:
     """A head by name. `units` is the width of its hidden layer, by default the paper's."""
-    units = units or choose({"linear": 0, "dense": 960, **dict.fromkeys(CONNECTIVITY, 64)}, kind, "head")
+    units = units or choose({"linear": 0, "dense": 960, **dict.fromkeys(HEADS, 64)}, kind, "head")
     if kind in ("linear", "dense"):
         return DenseHead(len(parents) * joint_size, units if kind == "dense" else 0, scale)
-    return StructuredPrediction(parents, joint_size, units, choose(CONNECTIVITY, kind, "head"), output_scale=scale)
+    return StructuredPrediction(parents, joint_size, units, choose(HEADS, kind, "head"), output_scale=scale)

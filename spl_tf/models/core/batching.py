@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from spl_tf.models.inputs import Frames
+from spl_tf.fields import Frames
+from spl_tf.models.core.windows import count
 
 _SIZES = (1, 4, 16, 64, 256)
 # On a CPU, a model with few weights is faster with a batch for each core than with one batch that the cores share.
@@ -17,7 +18,7 @@ _CALL_COST = 8  # In windows.
 
 def in_batches(run: Callable[[Frames], Frames], seed: Frames, size: int, pad: bool, threads: int = 1) -> Frames:
     """Applies `run` to `size` windows at a time, and joins the results. With `pad`, the last batch has as many too."""
-    total = len(seed["rotations"])
+    total = count(seed)
     if total == size:
         return run(seed)
 
@@ -48,7 +49,7 @@ class CompiledForecasts:
         """`model.extend(seed, horizon)`, from NumPy arrays to NumPy arrays, in batches of at most `largest`."""
         import tensorflow as tf
 
-        windows, threads = len(seed["rotations"]), 1
+        windows, threads = count(seed), 1
         if windows > _CORE_SIZE and model.count_params() < _FEW_WEIGHTS and not tf.config.get_visible_devices("GPU"):
             largest, threads = min(largest, _CORE_SIZE), os.cpu_count() or 1
         size, names = padded_size(windows, largest), list(seed)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from spl_tf.models.backbones import Stack
-from spl_tf.models.recurrent import RecurrentForecaster
+from spl_tf.models.recurrent.backbones import Stack
+from spl_tf.models.recurrent.model import RecurrentForecaster
 from spl_tf.specs import Spec
 
 

@@ -8,7 +8,7 @@ from keras import ops
 from spl_tf import geometry as g
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.layers.per_joint_loss import per_joint
-from spl_tf.models.codec import PoseCodec
+from spl_tf.models.recurrent.codec import PoseCodec
 
 
 def euler_difference(true: Tensor, predicted: Tensor) -> Tensor:

@@ -10,10 +10,10 @@ from spl_tf.errors import choose
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.layers import LSTM, Linear
 from spl_tf.layers.recurrent import State
-from spl_tf.models.backbones import Backbone, join, resume
-from spl_tf.models.lstm_3lr import NOISE_CURRICULUM
-from spl_tf.models.recurrent import RecurrentForecaster
-from spl_tf.models.representations import REPRESENTATIONS
+from spl_tf.models.recurrent.backbones import Backbone, join, resume
+from spl_tf.models.recurrent.lstm_3lr import NOISE_CURRICULUM
+from spl_tf.models.recurrent.model import RecurrentForecaster
+from spl_tf.models.recurrent.representations import REPRESENTATIONS
 from spl_tf.specs import Spec
 
 

@@ -1,0 +1,102 @@
+"""Export to a SavedModel that runs without this package."""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+from spl_tf import files, limits
+from spl_tf.errors import SplError
+from spl_tf.fields import ACTION, FIELDS, NOISE, POSITIONS, ROOT_POSITIONS, SEEN, Frames
+from spl_tf.geometry.arrays import Tensor
+
+_WRITTEN = re.compile(r"saved_model\.pb|fingerprint\.pb|assets|variables(/variables\.(index|data-\d+-of-\d+))?")
+
+
+def _is_export(folder: Path) -> bool:
+    """Whether the SavedModel in `folder` came from `write`."""
+    try:
+        graphs = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
+    except (OSError, DecodeError):
+        return False
+    return any({"forecast", "spec"} <= set(graph.signature_def) for graph in graphs)
+
+
+def _check_replaceable(path: Path) -> None:
+    if path.is_file():
+        raise SplError(f"{path} is a file and not a SavedModel, so it is left as it is. Name a new or an empty folder.")
+    for entry in path.rglob("*"):
+        name = entry.relative_to(path).as_posix()
+        is_folder = name in ("assets", "variables")
+        if not _WRITTEN.fullmatch(name) or entry.is_symlink() or entry.is_dir() != is_folder:
+            raise SplError(f"{path} holds {name}, which is not a SavedModel's. Name a new or an empty folder.")
+    if any(path.glob("*")) and not _is_export(path):
+        raise SplError(f"{path} is not a SavedModel that spl_tf wrote. Name a new or an empty folder.")
+
+
+@contextlib.contextmanager
+def staged(path: files.PathLike) -> Iterator[Path]:
+    """`files.staged` for a SavedModel. It replaces an earlier export, and refuses a folder that holds anything else."""
+    target = Path(path).expanduser()
+    _check_replaceable(target)
+    try:
+        with files.staged(target) as draft:
+            yield draft
+            _check_replaceable(target)  # An export takes a while.
+    except tf.errors.OpError as error:  # How TensorFlow reports a full disk.
+        raise SplError(f"Could not export to {path}: {error.message.strip().splitlines()[-1]}") from error
+
+
+def seed_signature(model: Any, names: Iterable[str], batch: int | None = None) -> dict[str, tf.TensorSpec]:
+    """The named tensors that hold these fields of a model's seed."""
+    sizes = batch, model.spec.seed_frames, model.spec.joints, (model.noise_size,)
+    return {name: tf.TensorSpec(FIELDS[name].shape(*sizes), FIELDS[name].dtype, name) for name in names}
+
+
+def write(model: Any, path: Path) -> None:
+    """Writes a forecaster with the signatures that docs/serving.md describes, to a `path` from `staged`."""
+    model.build_layers()
+    spec, pose, predicted = model.spec, model.reads[0], model.writes[0]
+    inputs = seed_signature(model, model.reads) | {"horizon": tf.TensorSpec((), tf.int32, "horizon")}
+
+    def checked(seed: Frames) -> Frames:  # A server does not check shapes itself.
+        return {name: tf.ensure_shape(values, inputs[name].shape) for name, values in seed.items()}
+
+    def forecast(horizon: Tensor, **seed: Tensor) -> Frames:
+        message = f"The horizon must be 1 to {limits.MAX_HORIZON} frames."
+        with tf.control_dependencies([tf.Assert((horizon > 0) & (horizon <= limits.MAX_HORIZON), [message])]):
+            future = model.extend(checked(seed), tf.identity(horizon))
+        return {**future, POSITIONS: spec.positions(future)}
+
+    def traced(function: Callable[..., Frames], *names: str) -> Any:
+        return tf.function(function, autograph=False).get_concrete_function(**{name: inputs[name] for name in names})
+
+    def one_window(**seed: Tensor) -> Frames:
+        return {predicted: model.extend(seed[pose], spec.horizon)}
+
+    module = tf.Module()
+    module.serve = tf.function(
+        lambda values: model.extend(checked({pose: values})[pose], spec.horizon), [inputs[pose]], autograph=False
+    )
+    usual = ["horizon", pose, *(name for name in (SEEN, ACTION) if name in model.reads)]
+    signatures = {
+        "serving_default": traced(lambda **seed: {predicted: module.serve(seed[pose])}, pose),
+        "one_window": tf.function(one_window, jit_compile=True, autograph=False).get_concrete_function(
+            **seed_signature(model, [pose], batch=1)
+        ),
+        "forecast": traced(forecast, *usual),
+        "spec": traced(lambda: {"spec": tf.constant(json.dumps(spec.to_dict()))}),
+    }
+    if ROOT_POSITIONS in model.reads:
+        signatures["forecast_with_root"] = traced(forecast, *usual, ROOT_POSITIONS)
+    if NOISE in model.reads:
+        signatures["sample"] = traced(forecast, *inputs)
+    # Only the weights that a forecast reads: no optimizer, no discriminators.
+    module.weights = list({id(v): v for function in signatures.values() for v in function.variables}.values())
+    tf.saved_model.save(module, str(path), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))

@@ -1,0 +1,45 @@
+"""Any horizon from a model that predicts a fixed number of frames in one pass. It works on NumPy arrays too."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from spl_tf.fields import FIELDS, SEEN, Frames
+from spl_tf.geometry.arrays import Tensor, namespace
+
+
+def slide(one_pass: Callable[[Frames], Frames], seed: Frames, horizon: Any, span: int) -> Frames:
+    """Forecasts `horizon` frames, an int or a scalar tensor, by sliding the seed's window over its own forecast.
+
+    `one_pass` gives `span` frames of each field that has frames in the seed, except that all joints count as seen. It
+    may give more fields. Those without frames, such as the action, reach every pass unchanged.
+    """
+    xp, passes = namespace(*seed.values()), (horizon + span - 1) // span
+    moving = [name for name in seed if FIELDS[name].per_frame]
+    written: list[str] = []
+
+    def step(window: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        future = one_pass(seed | dict(zip(moving, window)))
+        written[:] = future
+        fed = dict(future)
+        if SEEN in moving:
+            fed[SEEN] = xp.repeat(xp.ones_like(window[moving.index(SEEN)][:, :1]), span, axis=1)
+        slid = [xp.concatenate([old, fed[name]], axis=1)[:, span:] for name, old in zip(moving, window)]
+        return slid, list(future.values())
+
+    window = [seed[name] for name in moving]
+    if xp is np:
+        futures = []
+        for _ in range(passes):
+            window, future = step(window, [])
+            futures.append(future)
+        parts = [np.stack(series) for series in zip(*futures)]
+    else:
+        from spl_tf.layers.loops import scan
+
+        _, parts = scan(step, window, [xp.zeros((passes,))])
+    return {
+        name: xp.reshape(xp.swapaxes(part, 0, 1), (-1, passes * span, *part.shape[3:]))[:, :horizon]
+        for name, part in zip(written, parts)
+    }
