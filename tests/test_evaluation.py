@@ -1,3 +1,7 @@
+import json
+import os
+from pathlib import Path
+
 import fake_data
 import numpy as np
 import pytest
@@ -125,3 +129,47 @@ def test_zero_velocity_has_its_published_scores_on_human36m():
         [euler["walking"], euler["eating"]], [[0.39, 0.68, 0.99, 1.15], [0.27, 0.48, 0.73, 0.86]], atol=0.005
     )
     assert spl_tf.evaluate(hold, data, "h36m_mpjpe").metrics["mpjpe"]["mean"][3] == pytest.approx(88.23, abs=0.05)
+
+
+def test_amass_mpjpe_is_measured_on_the_published_skeleton():
+    if "SPL_TF_EXPECTED" not in os.environ:
+        pytest.skip("Set SPL_TF_EXPECTED to run this.")
+    expected = json.loads((Path(os.environ["SPL_TF_EXPECTED"]) / "amass_mpjpe.json").read_text(encoding="utf-8"))
+    data = spl_tf.load_dataset("amass", fake_data.real("smpl"))
+    report = spl_tf.evaluate(lambda seeds: hold(seeds).repeat(25, axis=1), data, "amass_mpjpe", "all")
+    assert report.windows == expected["windows"]
+    np.testing.assert_allclose(report.metrics["mpjpe"]["mean"], expected["zero_velocity"], atol=0.05)
+
+
+class Stroller(toys.RigFree):
+    """A model with a rig, which walks one metre a second along x, whatever it is shown."""
+
+    predictor = property()  # Reading it fails, as it does on any model that has a rig.
+
+    def forecast(self, seed, horizon, batch_size=256):
+        path = seed["root_positions"][:, -1:] + np.arange(1, horizon + 1)[:, None] * [1 / 20, 0, 0]
+        return {"rotations": super().forecast(seed, horizon)["rotations"], "root_positions": path}
+
+
+def test_the_data_may_be_in_another_unit_than_the_model(tmp_path):
+    rig = spl_tf.Skeleton(toys.SKELETON.names, toys.SKELETON.parents, 100 * np.array(toys.SKELETON.offsets), "")
+    clip = store.Clip("walk", "test", np.zeros((14, 5, 3)), np.arange(14)[:, None] * [2.5, 0, 0], 40)
+    data = packed(tmp_path / "data", "toy", toys.SPEC.replace(skeleton=rig), 40, "default", [clip])
+    assert spl_tf.evaluate(Stroller(toys.SPEC), data).metrics["root_position"]["mean"] == pytest.approx([0], abs=1e-4)
+
+
+def test_clips_that_the_model_was_trained_on_are_left_out_or_it_is_refused(tmp_path):
+    takes = np.random.default_rng(0).normal(0, 0.03, (2, 400, 5, 3)).cumsum(axis=1)
+
+    def data(name, **splits):
+        clips = [store.Clip(clip, splits[clip], take, np.zeros((400, 3)), 40) for clip, take in zip("ab", takes)]
+        return toys.dataset(tmp_path / name, clips)
+
+    model, first = Stroller(toys.SPEC), data("first", a="train", b="test")
+    model.trained_on = first.fingerprints("train")
+    fair, report = spl_tf.evaluate(model, first), spl_tf.evaluate(model, data("again", a="test", b="test"))
+    assert (report.metrics, fair.left_out) == (fair.metrics, {})
+    assert "Left out a: the model was trained on it" in str(report)
+    assert spl_tf.evaluate(model, first, split="train").windows == fair.windows
+    with pytest.raises(SplError, match="trained on 1 of the 1 clips"):
+        spl_tf.evaluate(model, data("swapped", a="test", b="train"))

@@ -5,6 +5,7 @@ import numpy as np
 import spl_tf
 from spl_tf.datasets import Dataset, store
 from spl_tf.geometry import Mirror
+from spl_tf.geometry.sequences import continue_points
 
 SKELETON = spl_tf.Skeleton(
     ("hips", "left", "right", "spine", "tail"),
@@ -50,3 +51,39 @@ def dataset(folder, clips=None, fingerprint="toy"):
     description = store.Description("toy", SPEC, 40, mirror=MIRROR, fingerprint=fingerprint)
     store.pack(description, clips, folder)
     return Dataset(folder)
+
+
+class RigFree:
+    """Stands in for a model without a rig: it holds the pose, and continues the root's last step. NumPy only.
+
+    Its radius is 0.1, 0.2 and 0.4 for each second of lead. A sample moves joint 1 by a hundredth of the noise.
+    """
+
+    name, levels, noise_size = "rig_free", (0.5, 0.9, 0.99), 3
+
+    def __init__(self, spec=None, seeds=None):
+        self.spec, self.seeds = spec, [] if seeds is None else seeds
+        if spec:
+            pose = ("rotations", "root_positions") if spec.pose == "rotations" else ("positions",)
+            self.reads, self.writes = (*pose, "noise"), (*pose, "radius")
+
+    def predictor(self, spec):
+        return RigFree(spec, self.seeds)
+
+    def forecast(self, seed, horizon, batch_size=256):
+        spec, leads = self.spec, np.arange(1, horizon + 1, dtype=np.float32)[:, None]
+        self.seeds.append((spec, seed))
+        pose = seed[spec.pose]
+        assert pose.shape[1:] == (spec.seed_frames, spec.joints, 3)
+        if spec.pose == "positions":
+            points = np.where(seed["seen"][..., None], pose, np.nan)
+            future = {"positions": continue_points(points, spec.root, spec.fps, horizon)}
+        else:
+            future = {"rotations": pose[:, -1:].repeat(horizon, axis=1)}
+            if (path := seed.get("root_positions")) is not None:
+                future["root_positions"] = path[:, -1:] + leads * (path[:, -1:] - path[:, -2:-1])
+        if "noise" in seed:
+            future = {name: values.repeat(len(seed["noise"]), axis=0) for name, values in future.items()}
+            future[spec.pose][:, :, 1] += seed["noise"][:, None] / 100
+        shape = (*future[spec.pose].shape[:3], 3)
+        return future | {"radius": np.broadcast_to(leads[..., None] / spec.fps * [0.1, 0.2, 0.4], shape)}

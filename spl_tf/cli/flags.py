@@ -66,7 +66,7 @@ def define() -> flags.FlagValues:
     add(whole, "seed", "The random seed (0).")
     add(text, "train_split", "Such as train+validation (train).")
     add(flags.DEFINE_list, "score_splits", "Splits to score after training (validation,test).")
-    add(flags.DEFINE_list, "protocol", "h36m_euler, h36m_mpjpe, amass, amass_mpjpe or default (the dataset's own).")
+    add(flags.DEFINE_list, "protocol", "default, world, h36m_euler, h36m_mpjpe, h36m_stochastic, amass or amass_mpjpe.")
     add(switch, "mirror", "Swap left and right in half of the training windows.")
     add(number, "reverse", "The share of training windows played backwards.")
     add(number, "speed", "Play training windows at between 1/speed and speed times their rate.")

@@ -1,8 +1,9 @@
 """A prepared dataset: its spec, its splits and their windows."""
 
 import copy
+import dataclasses
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,13 @@ class Dataset:
         known = {**{name: (name,) for name in store.SPLITS}, "all": store.SPLITS}
         wanted = {name for part in split.split("+") for name in choose(known, part, "split")}
         return [entry for entry in self._entries if entry.split in wanted]
+
+    def with_splits(self, splits: Mapping[str, str]) -> "Dataset":
+        """The dataset with only the clips that `splits` names, each in the split that it gives."""
+        other = copy.copy(self)
+        kept = (entry for entry in self._entries if entry.name in splits)
+        other._entries = [dataclasses.replace(entry, split=splits[entry.name]) for entry in kept]
+        return other
 
     def fingerprints(self, split: str) -> Fingerprints:
         """What a model that trains on `split` should remember of it."""

@@ -1,9 +1,11 @@
 """Errors of each window, from true and predicted rotation vectors `(windows, frames, joints, 3)`."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from spl_tf import fields
 from spl_tf import geometry as g
 from spl_tf.geometry.arrays import norm
 from spl_tf.specs import AMASS, Spec
@@ -19,6 +21,16 @@ def body_positions(rotations: np.ndarray, spec: Spec) -> np.ndarray:
     rotations = np.array(rotations)
     rotations[..., spec.root, :] = 0
     return g.forward_kinematics(g.rotvec_to_rotmat(rotations), spec.skeleton.parents, spec.skeleton.offsets)[1]
+
+
+def world_positions(frames: Mapping[str, np.ndarray], spec: Spec) -> np.ndarray:
+    """`spec.positions` with NaN for a point that was not seen, and also where there is an axis of samples."""
+    if fields.POSITIONS in frames:
+        seen = frames[fields.SEEN][..., None] if fields.SEEN in frames else True
+        return np.where(seen, frames[fields.POSITIONS], np.nan)
+    rotations, path = frames[fields.ROTATIONS], frames[fields.ROOT_POSITIONS]
+    places = spec.positions({fields.ROTATIONS: rotations.reshape(1, -1, spec.joints, 3)})
+    return places.reshape(rotations.shape) + path[..., None, :]
 
 
 def h36m_euler(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -1,20 +1,19 @@
 """Scoring a model, or any function, under a protocol."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from spl_tf import geometry as g
+from spl_tf import fields
 from spl_tf.datasets.dataset import Dataset
 from spl_tf.datasets.windows import Arrays, Windows
 from spl_tf.errors import SplError, choose
+from spl_tf.evaluation import predictors
 from spl_tf.evaluation.protocols import Protocol, get_protocol
+from spl_tf.evaluation.protocols.base import WORLD, Batch
 from spl_tf.evaluation.report import Report, Scores
-from spl_tf.geometry.sequences import continue_path
-from spl_tf.specs import Spec
-
-Predictor = Callable[[Arrays], Arrays]
+from spl_tf.evaluation.tracker import Tracker
 
 
 def evaluate(
@@ -24,104 +23,117 @@ def evaluate(
     split: str = "test",
     batch_size: int = 256,
     returns: str = "rotations",
+    *,
+    with_root: bool = False,
+    points: bool | Sequence[str] = False,
+    noise_mm: float = 0.0,
+    lost: float = 0.0,
 ) -> Report:
-    """Scores a model beside zero-velocity.
+    """Scores a model beside zero-velocity. docs/protocols.md has examples.
 
     Args:
         model: A forecaster, or a function from NumPy seeds `(batch, seed_frames, joints, 3)` to futures
-            `(batch, frames, joints, 3)`. It may return rotation matrices `(..., 3, 3)` instead. If it returns too few
-            frames of rotations, it is called again on its own forecast.
+            `(batch, frames, joints, 3)`. It may return rotation matrices `(..., 3, 3)` instead, or a dict that also
+            has "root_positions". If it returns too few frames of rotations, it is called again on its own forecast.
+            For a protocol that scores samples, they are its second axis.
         data: The dataset.
         protocol: By default the dataset's own.
-        split: Which clips.
-        batch_size: Windows in one call. It does not change the scores.
-        returns: "positions" if the function returns joint positions: in the skeleton's unit, with the root's rotation
-            and translation zeroed.
+        split: Which clips. Unless it names "train", those that the model was trained on are left out.
+        batch_size: Forecasts in one call. It does not change the scores.
+        returns: "positions" if the function returns joint positions, in the skeleton's unit. Under `world` and
+            `h36m_stochastic` they are in the world, and it is given such positions too. Under the others, the root's
+            rotation and translation are zeroed.
+        with_root: Give the function a dict of the poses and "root_positions", in place of the poses alone.
+        points: Show the model the rig's joints as bare points. A list of names picks which are shown and scored.
+        noise_mm: Show it bare points, with noise of this standard deviation on each coordinate of the seed.
+        lost: Show it bare points, with this share of the seed's lost at random.
     """
-    name, rules = protocol or data.description.protocol, get_protocol(data, protocol)
-    if choose({"rotations": False, "positions": True}, returns, "kind of forecast") and not rules.takes_positions:
-        raise SplError(f"The {name} protocol scores rotations, so it cannot score joint positions.")
+    choose(dict.fromkeys(fields.POSES), returns, "kind of forecast")
     if batch_size < 1:
         raise SplError(f"`batch_size` must be at least 1, but is {batch_size}.")
-    windows = rules.windows(data, split, rules.spec)
-    if hasattr(model, "forecast"):
-        check_spec(model.spec, data, protocol)
-        predictor = _from_model(model, rules.spec, batch_size)
+    rules, trained_on = unseen_protocol(model, data, protocol, split)
+    windows = rules.windows(split)
+    tracker = Tracker(noise_mm, lost) if points or noise_mm or lost else None
+    if tracker:
+        _choose_points(rules, points)
+    if hasattr(model, "forecast") or hasattr(model, "predictor"):
+        predictor = predictors.from_model(model, rules, tracker, batch_size)
     else:
-        predictor = _from_function(model, rules.spec, returns)
-    ours, baseline = _score([predictor, _zero_velocity(rules.spec)], rules, windows, batch_size)
-    label = getattr(model, "name", getattr(model, "__name__", type(model).__name__))
-    left_out = {**data.description.left_out, **windows.left_out}
-    return Report(name, rules.horizons_ms, len(windows), ours, baseline, label, data.name, split, left_out)
+        returns = fields.POSITIONS if data.spec.pose == fields.POSITIONS else returns
+        if returns == fields.POSITIONS and not rules.space:
+            raise SplError(f"The {rules.name} protocol scores rotations, so it cannot score joint positions.")
+        predictor = predictors.from_function(model, rules, tracker, returns, with_root)
+    ours, baseline = _score([predictor, predictors.zero_velocity(rules)], rules, windows, batch_size)
+    return Report(
+        protocol=rules.name,
+        horizons_ms=rules.horizons_ms,
+        windows=len(windows),
+        metrics=ours,
+        zero_velocity=baseline,
+        model=getattr(model, "name", getattr(model, "__name__", type(model).__name__)),
+        dataset=data.name,
+        split=split,
+        left_out={**dict.fromkeys(trained_on, _TRAINED), **data.description.left_out, **windows.left_out},
+        glitched_windows=getattr(windows, "glitched", 0),
+        shares=rules.shares(ours, baseline),
+        tracker={"points": len(rules.joints), "noise_mm": noise_mm, "lost": lost} if tracker else {},
+    )
 
 
-def check_spec(spec: Spec, data: Dataset, protocol: str | None) -> None:
-    """Raises unless a model with `spec` can be scored on `data` under `protocol`."""
-    data.stride(spec)
-    wanted = get_protocol(data, protocol).spec
-    where = f"the {protocol or data.description.protocol} protocol on {data.name}"
-    if not np.isclose(spec.fps, wanted.fps, rtol=1e-3):
-        raise SplError(f"The model runs at {spec.fps:g} Hz, but {where} is at {wanted.fps:g} Hz.")
-    if spec.seed_frames > wanted.seed_frames:
-        raise SplError(f"The model reads {spec.seed_frames} seed frames, but {where} gives {wanted.seed_frames}.")
+_TRAINED = "the model was trained on it, or on a copy of it"
 
 
-def _from_model(model: Any, spec: Spec, batch_size: int) -> Predictor:
-    def predict(seed: Arrays) -> Arrays:
-        inputs = {key: seed[key][:, -model.spec.seed_frames :] for key in ("rotations", "root_positions")}
-        if model.uses_action and model.spec.actions == spec.actions:
-            inputs["action"] = seed["action"]
-        return model.forecast(inputs, spec.horizon, batch_size)
-
-    return predict
-
-
-def _from_function(function: Callable[[np.ndarray], Any], spec: Spec, returns: str) -> Predictor:
-    def call(seeds: np.ndarray) -> np.ndarray:
-        result = function(seeds.copy())
-        future = np.asarray(result[returns] if isinstance(result, Mapping) else result, np.float64)
-        if returns == "rotations" and future.shape[2:] == (spec.joints, 3, 3):
-            future = g.rotmat_to_rotvec(g.nearest_rotation(future))
-        least = 1 if returns == "rotations" else spec.horizon
-        if future.shape[:1] + future.shape[2:] != (len(seeds), spec.joints, 3) or future.shape[1] < least:
-            expected = (len(seeds), spec.horizon, spec.joints, 3)
-            raise SplError(f"The function must return shape {expected}, but returned {future.shape}.")
-        return future.astype(np.float32)
-
-    def predict(seed: Arrays) -> Arrays:
-        future = call(seed["rotations"])
-        while future.shape[1] < spec.horizon:
-            window = np.concatenate([seed["rotations"], future], axis=1)[:, -spec.seed_frames :]
-            future = np.concatenate([future, call(window)], axis=1)
-        return {returns: future[:, : spec.horizon]}
-
-    return predict
+def unseen_protocol(model: Any, data: Dataset, protocol: str | None, split: str) -> tuple[Protocol, list[str]]:
+    """The protocol on those clips that the model was not trained on, and the names of the others in `split`."""
+    spec = None if hasattr(model, "predictor") else getattr(model, "spec", None)
+    rules, trained_on = get_protocol(data, protocol, spec), getattr(model, "trained_on", None)
+    if not trained_on or "train" in split.split("+"):
+        return rules, []
+    clips = rules.data.clips(split)
+    rules.data, names = rules.data.without(trained_on, split)
+    if names and (len(names) == len(clips) or rules.fixed_clips):
+        raise SplError(
+            f"The model was trained on {len(names)} of the {len(clips)} clips that the {rules.name} protocol takes for "
+            f"the {split!r} split, such as {names[0]}, so it has no fair score there."
+        )
+    return rules, names
 
 
-def _zero_velocity(spec: Spec) -> Predictor:
-    return lambda seed: {
-        "rotations": np.repeat(seed["rotations"][:, -1:], spec.horizon, axis=1),
-        "root_positions": continue_path(seed["root_positions"], spec.fps, spec.horizon),
-    }
+def check_model(model: Any, data: Dataset, protocol: str | None) -> None:
+    """Raises unless the model's rig, rate and seed fit the protocol."""
+    if not hasattr(model, "predictor"):
+        predictors.match_model(model.spec, get_protocol(data, protocol, model.spec))
 
 
-def _score(predictors: list[Predictor], rules: Protocol, windows: Windows, batch_size: int) -> list[Scores]:
-    parts: list[list[Arrays]] = [[] for _ in predictors]
-    for start in range(0, len(windows), batch_size):
-        seed, true = windows[start : start + batch_size].cut()
-        for predictor, scores in zip(predictors, parts):
-            forecast = predictor(seed)
+def _choose_points(rules: Protocol, points: bool | Sequence[str]) -> None:
+    if rules.space != WORLD:
+        raise SplError(f"`points`, `noise_mm` and `lost` are for the `world` protocol, not for {rules.name}.")
+    if isinstance(points, bool):
+        return
+    names = rules.spec.skeleton.names
+    known = {names[joint]: joint for joint in rules.joints}
+    chosen = sorted({choose(known, name, "point") for name in points})
+    if rules.spec.root not in chosen or (rules.fixed_clips and len(chosen) < len(known)):
+        needed = "all of the protocol's joints" if rules.fixed_clips else f"the root, {names[rules.spec.root]}"
+        raise SplError(f"`points` must include {needed}.")
+    rules.joints = chosen
+
+
+def _score(forecasters: list[predictors.Predictor], rules: Protocol, windows: Windows, size: int) -> list[Scores]:
+    rules.prepare(windows)
+    parts: list[list[Arrays]] = [[] for _ in forecasters]
+    size = max(size // rules.samples, 1)
+    for start in range(0, len(windows), size):
+        numbers = np.arange(start, min(start + size, len(windows)))
+        batch = Batch(numbers, *windows[numbers].cut())
+        for forecaster, scores in zip(forecasters, parts):
+            forecast = forecaster(batch)
             if not all(np.isfinite(values).all() for values in forecast.values()):
-                where = f"windows {start} to {start + len(true['rotations']) - 1}"
+                where = f"windows {numbers[0]} to {numbers[-1]}"
                 raise SplError(f"The forecast holds NaN or infinite values in {where}, so it has no score.")
-            scores.append(rules.score(rules, true, forecast))
-
-    def means(values: np.ndarray) -> dict[str, list[float]]:
-        actions = enumerate(rules.spec.actions if rules.by_action else ())
-        groups = {name: values[windows.actions == index].mean(axis=0).tolist() for index, name in actions}
-        return {**groups, "mean": np.mean(list(groups.values()) if groups else values, axis=0).tolist()}
-
-    return [
-        {name: means(np.concatenate([part[name] for part in scores], dtype=np.float64)) for name in scores[0]}
+            scores.append(rules.score(batch, forecast))
+    joined = (
+        {name: np.concatenate([part[name] for part in scores], dtype=np.float64) for name in scores[0]}
         for scores in parts
-    ]
+    )
+    return [rules.summarise(values, windows.actions) for values in joined]

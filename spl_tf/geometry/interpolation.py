@@ -2,11 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from spl_tf import geometry
+from spl_tf.errors import SplError
 
 # Rates in files are rounded: 0.008333 s a frame is 120.005 Hz. NTSC's 59.94 Hz, twice as far from 60, is its own rate.
 RATE_TOLERANCE = 5e-4
@@ -73,3 +74,15 @@ def slerp(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
         start, end = geometry.rotvec_to_quat(np.stack([result[between], after[between]], dtype=np.float64))
         result[between] = geometry.quat_to_rotvec(np.asarray(_quat_slerp()(start, end, weight[between].astype(float))))
     return result
+
+
+def radius_at_level(radii: np.ndarray, levels: Sequence[float], level: float) -> np.ndarray:
+    """The radius that holds the truth with chance `level`, from `radii` `(..., levels)` for rising chances.
+
+    It is exact between them where the error follows a Weibull law, as the length of a Gaussian vector nearly does.
+    """
+    if not levels[0] <= level <= levels[-1]:
+        raise SplError(f"`level` must be from {levels[0]:g} to {levels[-1]:g}, but is {level}.")
+    wanted, *known = np.log(-np.log1p(-np.array([level, *levels])))
+    logs = np.log(np.maximum(np.moveaxis(radii, -1, 0), np.finfo(np.float32).tiny))
+    return np.exp(lerp(logs, np.interp([wanted], known, np.arange(len(levels))))[0])

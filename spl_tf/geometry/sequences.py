@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from spl_tf.geometry.arrays import Tensor, dot, namespace, normalize
 from spl_tf.geometry.rotations import canonical_rotvec
 
@@ -41,3 +43,21 @@ def continue_path(path: Tensor, fps: float, horizon: Tensor) -> Tensor:
     lag = min(max(round(0.1 * fps), 1), path.shape[1] - 1)
     steps = xp.cumsum(xp.ones((horizon, 1), path.dtype), axis=0)
     return path[:, -1:] + steps * (path[:, -1:] - path[:, -1 - lag, None]) / lag
+
+
+def continue_points(points: np.ndarray, root: int, fps: float, horizon: int) -> np.ndarray:
+    """Holds points `(batch, frames, points, 3)` as they were last seen about the root, whose path is continued.
+
+    NaN marks a lost point. One that is never seen is put at the root.
+    """
+    frames = np.arange(points.shape[1])
+    paths = np.zeros((len(points), len(frames) + horizon, 3), points.dtype)
+    for path, known in zip(paths, points[:, :, root]):
+        seen = frames[np.isfinite(known[:, 0])]
+        if seen.size:
+            end = max(seen[-1], 1) + 1
+            path[:end] = np.stack([np.interp(frames[:end], seen, axis) for axis in known[seen].T], axis=-1)
+            path[end:] = continue_path(path[None, :end], fps, len(path) - end)[0]
+    poses = points - paths[:, : len(frames), None]
+    latest = np.where(np.isfinite(poses), frames[:, None, None], 0).max(axis=1, keepdims=True)
+    return np.nan_to_num(np.take_along_axis(poses, latest, axis=1)) + paths[:, len(frames) :, None]

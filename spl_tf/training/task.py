@@ -8,9 +8,9 @@ from keras import ops
 
 from spl_tf.datasets import Augment, Dataset
 from spl_tf.errors import SplError
-from spl_tf.evaluation import Report, evaluate, protocol_windows
+from spl_tf.evaluation import Report, evaluate
 from spl_tf.evaluation.protocols import get_protocol
-from spl_tf.evaluation.scoring import check_spec
+from spl_tf.evaluation.scoring import check_model, unseen_protocol
 from spl_tf.fields import ROTATIONS
 from spl_tf.fingerprints import Fingerprints
 from spl_tf.specs import Spec
@@ -63,12 +63,12 @@ class Task(abc.ABC):
 
 
 class SingleDataset(Task):
-    """Trains a `Forecaster` on the windows of one dataset. The first protocol decides a new model's spec."""
+    """Trains a `Forecaster` on the windows of one dataset. The first protocol decides its splits and a new spec."""
 
     def __init__(self, config: Config, data: Dataset) -> None:
-        wanted = get_protocol(data, next(iter(config.protocols), None)).spec
-        super().__init__([data], data.spec if np.isclose(wanted.fps, data.spec.fps) else wanted)
-        self.data = data
+        rules = get_protocol(data, next(iter(config.protocols), None))
+        super().__init__([rules.data], rules.model_spec)
+        self.data = rules.data
 
     def prepare(self, config: Config, model: Any) -> None:
         assert config.reverse is not None and config.speed is not None
@@ -113,13 +113,13 @@ class SingleDataset(Task):
         """The protocols and splits that can be scored."""
         pairs = []
         for protocol in config.protocols or [self.data.description.protocol]:
-            check_spec(model.spec, self.data, protocol)
+            check_model(model, self.data, protocol)
             for split in config.score_splits:
                 if self._is_trained_on(config, split):
                     self.notes.append(f"The {split!r} split is not scored: it is trained on.")
                     continue
                 try:
-                    protocol_windows(self._unseen(model, split), protocol, split)
+                    unseen_protocol(model, self.data, protocol, split)[0].windows(split)
                     pairs.append((protocol, split))
                 except SplError as error:
                     self.notes.append(f"{error} It is not scored.")
