@@ -109,6 +109,23 @@ def test_spelling_does_not_matter(tmp_path, name):
     np.testing.assert_array_equal(other.positions(), clean.positions())
 
 
+def test_more_rows_than_the_header_says_are_read_with_a_note(tmp_path, caplog):
+    motion = read_text(tmp_path, TEXT + LINES[-1])
+    assert len(motion) == 5 and "`Frames: 4`, but 5 rows" in caplog.text
+    np.testing.assert_array_equal(motion.positions()[4], motion.positions()[3])
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("右足ボーン", "cp932"), ("Hüfte", "latin-1"), ("Tête", "latin-1"), ("Голова", "utf-16"), ("头部", "utf-8")],
+)
+def test_names_are_decoded_and_written_back_in_their_encoding(tmp_path, name, encoding):
+    (tmp_path / "in.bvh").write_bytes(TEXT.replace(rigs.BIPED[1][0], name, 1).encode(encoding))
+    motion = read_motion(tmp_path / "in.bvh")
+    write_motion(tmp_path / "out.bvh", motion)
+    assert motion.names[1] == name and f"JOINT {name}\n" in (tmp_path / "out.bvh").read_text(encoding)
+
+
 ROW = LINES[-1].split()
 CHAIN = "HIERARCHY\nROOT a\n{\nOFFSET 0 0 0\n"
 FAULTS = {
@@ -116,7 +133,7 @@ FAULTS = {
     "mislabelled": ("a,b\n1,2\n", "line 1: expected a BVH file"),
     "cut in the hierarchy": ("\n".join(LINES[:9]), "line 9: .* the end of the file"),
     "cut after a row": ("\n".join(LINES[:-1]), "Frames: 4.* ends after 3"),
-    "extra row": (TEXT + LINES[-1], f"line {len(LINES) + 1}: .* more rows"),
+    "part of an extra row": (TEXT + "1 2 3", f"line {len(LINES) + 1}: expected 24"),
     "short row": (with_line(FIRST_ROW + 1, " ".join(ROW[1:])), f"line {FIRST_ROW + 1}: expected 24 .* found 23"),
     **{
         word: (with_line(FIRST_ROW + 2, " ".join([word, *ROW[1:]])), f"line {FIRST_ROW + 2}: .* found '{word}'")

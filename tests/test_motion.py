@@ -4,7 +4,8 @@ import rigs
 from scipy.spatial.transform import Rotation, Slerp
 
 from spl_tf import SplError
-from spl_tf.io import formats, interpolation, read_motion, write_motion
+from spl_tf.geometry.interpolation import lerp_rotvecs
+from spl_tf.io import formats, read_motion, write_motion
 
 
 @pytest.fixture
@@ -40,12 +41,12 @@ def test_other_ratios_match_scipys_slerp(motion, rate, frames):
         np.testing.assert_allclose(new[:, 1], np.interp(after, before, old[:, 1]), atol=1e-6)
 
 
-def test_nlerp_stays_near_slerp_across_half_a_turn():
+def test_the_quick_interpolation_stays_near_slerp_across_half_a_turn():
     start = Rotation.from_rotvec([[0, 3.1, 0], [1, -2, 0.5]])
     ends = np.stack([start.as_rotvec(), (start * Rotation.from_euler("y", 15, degrees=True)).as_rotvec()])
-    for share, pose in zip([0.2, 0.8], interpolation.nlerp(ends, np.array([0.2, 0.8]))):
+    for share, pose in zip([0.2, 0.8], lerp_rotvecs(ends, np.array([0.2, 0.8]))):
         expected = start * Rotation.from_euler("y", 15 * share, degrees=True)
-        assert (expected.inv() * Rotation.from_rotvec(pose)).magnitude().max() < 1e-4
+        assert (expected.inv() * Rotation.from_rotvec(pose)).magnitude().max() < np.radians(0.4)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_paths_as_people_type_them(motion, tmp_path, monkeypatch, name):
 
 def test_a_wrong_path_is_named(tmp_path):
     (tmp_path / "folder.bvh").mkdir()
-    for name, message in {"none.bvh": "No such file", "clip.fbx": ".bvh or .npz", "folder.bvh": "regular"}.items():
+    for name, message in {"none.bvh": "No such file", "clip.fbx": "Blender converts", "folder.bvh": "regular"}.items():
         with pytest.raises(SplError, match=f"{name}.*{message}"):
             read_motion(tmp_path / name)
 

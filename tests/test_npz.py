@@ -46,11 +46,12 @@ def test_each_flavour_is_read_and_written_back(tmp_path, flavour):
     motion = read_motion(saved(tmp_path, **arrays))
     assert (motion.skeleton, motion.fps) == (humans.SMPL, 120)
     np.testing.assert_array_equal(motion.rotations[:, 21], arrays["poses"][:, 63:66])
-    np.testing.assert_array_equal(motion.root_positions, TRANS)
+    pelvis = (-0.0018, -0.2233, 0.0282) if flavour == "SMPL+H" else (0, 0, 0)  # Only that one is whole AMASS.
+    np.testing.assert_allclose(motion.root_positions, TRANS + pelvis)
     write_motion(tmp_path / "OUT.NPZ", motion)
     with np.load(tmp_path / "OUT.NPZ") as written:
         for key, value in arrays.items():
-            np.testing.assert_array_equal(written[key], value)
+            assert written[key] == value if key == "gender" else np.allclose(written[key], value, rtol=0, atol=1e-12)
 
 
 def test_any_rig_survives_npz(tmp_path):
@@ -87,7 +88,6 @@ def test_pickles_are_never_opened(tmp_path):
         ({"poses": POSES.astype(str)}, "`poses` must be numbers"),
         ({"poses": np.where(POSES[3, 7] == POSES, np.nan, POSES)}, r"`poses` holds nan at index \[3, 7\]"),
         ({"trans": TRANS[:4]}, r"`trans`.*\(5, 3\).*\(4, 3\)"),
-        ({"trans": None}, "`trans` is missing"),
         ({"mocap_framerate": None}, "`mocap_framerate` is missing"),
         ({"mocap_framerate": 0}, "`mocap_framerate` must be"),
         ({"parents": [-1, 2, 1], "joint_names": list("abc"), "offsets": np.eye(3)}, "`parents` has a cycle"),

@@ -1,5 +1,6 @@
 """BVH's Euler channels. Angles are in degrees, `(..., 3)` about x, y and z whatever their order in the file."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,13 @@ POSITIONS = ("Xposition", "Yposition", "Zposition")
 ROTATIONS = ("Xrotation", "Yrotation", "Zrotation")
 EULER_TRACK = "bvh_angles"  # In `Motion.tracks`: the angles as the file gave them, `(frames, joints, 3)`.
 _LOCKED = 89.99  # Degrees. Past this, a float32 forecast's rounding alone would swing the outer angles.
+
+
+@dataclasses.dataclass(frozen=True)
+class BvhSource:
+    """The encoding of the file that a motion was read from. The program that wrote it expects the same back."""
+
+    encoding: str
 
 
 def _order(channels: Sequence[str]) -> tuple[str, list[int]]:

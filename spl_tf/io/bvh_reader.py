@@ -3,36 +3,19 @@
 import dataclasses
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
 from spl_tf import geometry, limits
 from spl_tf.errors import SplError
-from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, ROTATIONS, angles_to_rotmat
-from spl_tf.io.motion import Motion, check_size
+from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, ROTATIONS, BvhSource, angles_to_rotmat
+from spl_tf.io.clip import check_size
+from spl_tf.io.motion import Motion
+from spl_tf.io.request import Request
+from spl_tf.io.text import Lines, open_text
 
 _BLOCK_CHARS = 2**22  # Rows are parsed this much at a time, so a file's text is never in memory whole.
 _STATEMENT = re.compile(r"[{}]|[^{}\s][^{}]*")
-
-
-class _Lines:
-    """A file's non-blank lines. `number` is the line that an error is about."""
-
-    def __init__(self, file: TextIO) -> None:
-        self.file = file
-        self.number = 0
-
-    def __iter__(self) -> Iterator[str]:
-        while line := self.file.readline(limits.MAX_LINE_CHARS):
-            self.number += 1
-            if len(line) == limits.MAX_LINE_CHARS:
-                raise SplError(f"the line is longer than the limit of {limits.MAX_LINE_CHARS} characters.")
-            if self.number > 3 * limits.MAX_FRAMES:
-                raise SplError(f"the file has more than the limit of {3 * limits.MAX_FRAMES} lines.")
-            if not line.isspace():
-                yield line
 
 
 @dataclasses.dataclass
@@ -122,7 +105,7 @@ def _read_hierarchy(statements: Iterator[str]) -> tuple[list[_Node], list[_Node]
             )
 
 
-def _blocks(lines: _Lines) -> Iterator[dict[int, str]]:
+def _blocks(lines: Lines) -> Iterator[dict[int, str]]:
     """The remaining lines by number, some at a time."""
     block, size = {}, 0
     for line in lines:
@@ -135,7 +118,7 @@ def _blocks(lines: _Lines) -> Iterator[dict[int, str]]:
         yield block
 
 
-def _parse_block(block: dict[int, str], columns: int, lines: _Lines) -> np.ndarray:
+def _parse_block(block: dict[int, str], columns: int, lines: Lines) -> np.ndarray:
     """Parses rows in one call, and halves them on a fault until its line is found."""
     if (table := _table(list(block.values()), columns)) is not None:
         return table
@@ -149,23 +132,21 @@ def _parse_block(block: dict[int, str], columns: int, lines: _Lines) -> np.ndarr
     return np.concatenate([_parse_block(dict(half), columns, lines) for half in halves])
 
 
-def _read_rows(lines: _Lines, frames: int, columns: int) -> np.ndarray:
-    if not columns:
+def _read_rows(lines: Lines, frames: int, joints: list[_Node]) -> np.ndarray:
+    """All whole rows, which must be at least `frames`."""
+    if not (columns := sum(len(joint.channels or ()) for joint in joints)):
         raise SplError("no joint has any CHANNELS, so the file holds no motion.")
-    table, filled = np.empty((frames, columns)), 0
+    tables, filled = [], 0
     for block in _blocks(lines):
-        rows = _parse_block(block, columns, lines)
-        if filled + len(rows) > frames:
-            lines.number = list(block)[frames - filled]
-            raise SplError(f"the header says `Frames: {frames}`, but more rows follow.")
-        table[filled : filled + len(rows)] = rows
-        filled += len(rows)
+        tables.append(_parse_block(block, columns, lines))
+        filled += len(block)
+        check_size(filled, len(joints))
     if filled < frames:
         raise SplError(f"the header says `Frames: {frames}`, but the file ends after {filled}.")
-    return table
+    return np.concatenate(tables)
 
 
-def _assemble(joints: list[_Node], sites: list[_Node], table: np.ndarray, fps: float) -> Motion:
+def _assemble(joints: list[_Node], sites: list[_Node], table: np.ndarray, fps: float, encoding: str) -> Motion:
     offsets = np.array([joint.offset for joint in joints])
     channels = tuple(joint.channels or () for joint in joints)
     angles, rotations = np.zeros((2, len(table), len(joints), 3))
@@ -189,22 +170,23 @@ def _assemble(joints: list[_Node], sites: list[_Node], table: np.ndarray, fps: f
         end_sites=tuple((site.parent, site.offset or ()) for site in sites),
         channels=channels,
         tracks={EULER_TRACK: angles},
+        source=BvhSource(encoding),
     )
 
 
-def read_bvh(path: Path) -> Motion:
+def read_bvh(request: Request) -> Motion:
     """Reads a BVH file. Errors name the line, and `read_motion` adds the file."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = _Lines(file)
+    with open_text(request.path) as file:
+        lines = Lines(file)
         statements = (match[0].strip() for line in lines for match in _STATEMENT.finditer(line))
-        try:
+        with lines.blamed():
             joints, sites = _read_hierarchy(statements)
             frames = int(_expect(statements, r"Frames\s*:\s*([0-9]{1,30})", "`Frames:` and a whole number")[1])
             check_size(frames, len(joints))
             (frame_time,) = _numbers(_expect(statements, r"Frame\s*Time\s*:(.*)", "`Frame Time:`")[1], 1)
             if not 1 / limits.MAX_FPS <= frame_time <= limits.MAX_FPS:
                 raise _unexpected(f"{frame_time:g}", f"a Frame Time of {1 / limits.MAX_FPS:g} to {limits.MAX_FPS:g} s")
-            table = _read_rows(lines, frames, sum(len(joint.channels or ()) for joint in joints))
-        except SplError as error:
-            raise SplError(f"line {max(lines.number, 1)}: {error}") from None
-    return _assemble(joints, sites, table, 1 / frame_time)
+            table = _read_rows(lines, frames, joints)
+    if len(table) > frames:
+        request.note(f"the header says `Frames: {frames}`, but {len(table)} rows follow. All were read.")
+    return _assemble(joints, sites, table, request.rate(1 / frame_time), file.encoding)

@@ -7,8 +7,9 @@ import numpy as np
 
 from spl_tf import geometry
 from spl_tf.errors import SplError
-from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, ROTATIONS, angles_to_rotmat, continuous_angles
+from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, ROTATIONS, BvhSource, angles_to_rotmat, continuous_angles
 from spl_tf.io.motion import Motion
+from spl_tf.io.world import with_y_up
 
 _DEFAULT_ROTATIONS = ("Zrotation", "Xrotation", "Yrotation")
 _STILL = 1e-4  # A channel that the rig lacks is added only if it strays this far from its rest value.
@@ -63,8 +64,15 @@ def _joints(motion: Motion, parent: int, depth: int, table: list[np.ndarray]) ->
 
 def write_bvh(path: Path, motion: Motion) -> None:
     """Writes a BVH file. Joints come depth first, as the format demands, whatever their order in the skeleton."""
+    motion = motion if motion.channels else with_y_up(motion)
     table: list[np.ndarray] = []
     header = ["HIERARCHY", *_joints(motion, -1, 0, table), "MOTION", f"Frames: {len(motion)}"]
     header.append(f"Frame Time: {np.format_float_positional(1 / motion.fps, precision=12, trim='0')}")
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        np.savetxt(file, np.column_stack(table), fmt="%.6f", header="\n".join(header), comments="")
+    encoding = motion.source.encoding if isinstance(motion.source, BvhSource) else "utf-8"
+    with path.open("w", encoding=encoding, newline="\n") as file:
+        try:
+            np.savetxt(file, np.column_stack(table), fmt="%.6f", header="\n".join(header), comments="")
+        except UnicodeEncodeError:
+            raise SplError(
+                f"A joint's name cannot be written in {encoding}. `motion.replace(source=None)` is written in UTF-8."
+            ) from None

@@ -13,17 +13,24 @@ from spl_tf.geometry.interpolation import frame_step
 _JUDGED_FRAMES = 256  # Enough to tell which way is up.
 
 
-def check_size(frames: float, joints: int) -> None:
-    """Refuses a clip that is empty or past the limits, before it takes any memory."""
+def most_frames(joints: int) -> int:
+    """How many frames a clip of so many joints or points may have."""
     if not 1 <= joints <= limits.MAX_JOINTS:
         raise SplError(f"a clip must have 1 to {limits.MAX_JOINTS} joints or points, but this has {joints}.")
-    most = min(limits.MAX_FRAMES, limits.MAX_JOINT_FRAMES // joints)
+    return min(limits.MAX_FRAMES, limits.MAX_JOINT_FRAMES // joints)
+
+
+def check_size(frames: float, joints: int) -> None:
+    """Refuses a clip that is empty or past the limits, before it takes any memory."""
+    most = most_frames(joints)
     if not 1 <= frames <= most:
         raise SplError(f"a clip of {joints} joints must have 1 to {most} frames, but this has {frames:.0f}.")
 
 
 def check_fps(fps: float, name: str = "fps") -> None:
     """Refuses a frame rate that no recording has."""
+    if np.ndim(fps) or np.asarray(fps).dtype.kind not in "fiu":
+        raise SplError(f"`{name}` must be a number of frames a second, but is {fps!r:.40}.")
     if not 1 / limits.MAX_FPS <= fps <= limits.MAX_FPS:
         raise SplError(f"`{name}` must be from {1 / limits.MAX_FPS:g} to {limits.MAX_FPS:g} Hz, but is {fps:g}.")
 
@@ -107,7 +114,11 @@ class Clip(abc.ABC):
         if self.up:
             return self.up
         some = self.at(np.arange(0, len(self), 1 + len(self) // _JUDGED_FRAMES), self.fps)
-        return rigs.find_up(self.skeleton.parents, some.positions())
+        return rigs.find_up(self.skeleton.parents, some.positions(), rest=self._rest())
+
+    def _rest(self) -> geometry.Skeleton | None:
+        """The skeleton, if it stands in a rest pose."""
+        return None
 
     def _tracks_at(self, frames: np.ndarray) -> dict[str, np.ndarray]:
         nearest = np.clip(np.rint(frames), 0, len(self) - 1).astype(int)

@@ -12,8 +12,9 @@ import numpy as np
 from spl_tf import files, limits, specs
 from spl_tf.errors import SplError
 from spl_tf.geometry import rotmat_to_rotvec
-from spl_tf.io import Motion, NoMotion
-from spl_tf.io.motion import check_size
+from spl_tf.io.clip import check_size
+from spl_tf.io.motion import Motion
+from spl_tf.io.npz import NoMotion
 
 _SPEC = specs.AMASS
 _VALUES = 9 * len(_SPEC.modelled)

@@ -1,13 +1,16 @@
 """One clip of motion, with all that its file said."""
 
 import dataclasses
+import logging
+from typing import Any
 
 import numpy as np
 
 from spl_tf import geometry
 from spl_tf.errors import SplError
 from spl_tf.geometry.interpolation import lerp, slerp
-from spl_tf.io.clip import Clip, check_fps, check_size, checked_array, checked_up
+from spl_tf.io import smpl
+from spl_tf.io.clip import Clip, as_array, check_fps, check_size, checked_array, checked_up
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +65,36 @@ class Motion(Clip):
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
+    @classmethod
+    def from_smpl(
+        cls,
+        global_orient: Any,
+        body_pose: Any,
+        transl: Any = None,
+        fps: Any = None,
+        *,
+        up: str | None = None,
+        pose_form: str | None = None,
+        trans_unit: str | None = None,
+    ) -> "Motion":
+        """A motion from SMPL's parameters, as trackers give them. Each may have a batch axis of 1 before its frames.
+
+        Args:
+            global_orient: The root's rotation in each frame.
+            body_pose: The rotations of the 21 or 23 joints after the root: rotation vectors, matrices, quaternions or
+                6D, flat or by joint. Frames that are NaN are filled in from their neighbours.
+            transl: `(frames, 3)`, where the pelvis is. Without it the body stays at the origin.
+            fps: Frames a second.
+            up: The up axis, if it is known. A camera's is usually "-y".
+            pose_form: A key of `rotation_forms.FORMS`, for values that do not show their form.
+            trans_unit: "m", "cm" or "mm", for a translation that does not show its unit.
+        """
+        check_fps(fps)
+        given = {"global_orient": global_orient, "body_pose": body_pose, "transl": transl}
+        given |= {"pose_form": pose_form, "trans_unit": trans_unit}
+        arrays = {key: as_array(value, key) for key, value in given.items() if value is not None}
+        return cls(**smpl.motion_fields(arrays, fps, logging.getLogger("spl_tf.io").warning), up=up)
+
     def __len__(self) -> int:
         return len(self.rotations)
 
@@ -79,6 +112,9 @@ class Motion(Clip):
             translations={joint: lerp(values, frames) for joint, values in self.translations.items()},
             tracks=self._tracks_at(frames),
         )
+
+    def _rest(self) -> geometry.Skeleton:
+        return self.skeleton
 
     def offsets(self) -> np.ndarray:
         """`(frames, joints, 3)`: each joint's place in its parent's frame, position channels included."""

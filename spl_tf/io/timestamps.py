@@ -9,6 +9,14 @@ _ROUNDING = 0.1  # Of a frame. Timestamps this near an even clock are that clock
 _PAUSE = 3.5  # Usual steps. What happened during a longer one was not seen.
 
 
+def _mean_rate(times: np.ndarray, pauses: np.ndarray) -> float:
+    """The rate outside pauses, as a whole number if that fits the timestamps as well."""
+    steps = np.diff(times)[~pauses]
+    fps = float(1 / steps.mean())
+    rounding = np.ptp(steps) if np.ptp(steps) < 2 * _ROUNDING * steps.mean() else 0
+    return round(fps) if fps >= 1 and abs(len(steps) / round(fps) - steps.sum()) <= rounding + 1e-7 else fps
+
+
 def even_clock(times: np.ndarray, fps: float | None, joints: int) -> tuple[np.ndarray, np.ndarray, float]:
     """Lays a clock over `times`, in seconds, that ends on the last of them. Without `fps` it has their mean rate.
 
@@ -22,7 +30,7 @@ def even_clock(times: np.ndarray, fps: float | None, joints: int) -> tuple[np.nd
     if not steps.any():
         raise SplError("the timestamps are all the same, so they give no rate. Leave them out, and give `fps`.")
     pauses = steps > _PAUSE * np.median(steps[steps > 0])
-    fps = float(1 / steps[~pauses].mean()) if fps is None else fps
+    fps = _mean_rate(times, pauses) if fps is None else fps
     check_fps(fps, "the rate of the timestamps")
     count = np.floor((times[-1] - times[0]) * fps + 0.5) + 1
     check_size(count, joints)
