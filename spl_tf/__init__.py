@@ -26,6 +26,8 @@ _HOMES = {
     "create_model": "models",
     "evaluate": "evaluation",
     "forecast": "serving",
+    "forecast_radius": "serving",
+    "forecast_samples": "serving",
     "list_models": "models",
     "load_dataset": "datasets",
     "load_model": "models",

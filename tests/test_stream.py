@@ -79,3 +79,14 @@ def test_a_mistake_is_named_and_changes_nothing(constant):
         with pytest.raises(SplError, match=message):
             mistake()
     np.testing.assert_allclose(stream.pose_at(100), SPIN, atol=1e-6)
+
+
+def test_with_like_the_frames_have_that_clips_joints_unit_and_rate(constant):
+    rig = Skeleton(["X:A", "hat", "X:B", "X:C"], [-1, 0, 0, 2], 100 * np.eye(3)[[0, 0, 1, 2]])
+    seconds = np.arange(41)[:, None] / 40
+    clip = spl_tf.Motion(rig, seconds[..., None] * SPIN[[0, 0, 1, 2]], 100 * VELOCITY * seconds, fps=40)
+    stream = Stream(constant, like=clip)
+    for rotations, root_position in zip(clip.rotations, clip.root_positions):
+        stream.push(rotations, root_position)
+    np.testing.assert_allclose(stream.pose_at(200), SPIN[[0, 0, 1, 2]] * [[1.2], [1], [1.2], [1.2]], atol=1e-4)
+    np.testing.assert_allclose(stream.root_at(200), 120 * VELOCITY, atol=1e-2)

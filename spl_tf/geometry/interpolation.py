@@ -36,6 +36,12 @@ def lerp(values: np.ndarray, frames: np.ndarray) -> np.ndarray:
     return before + weight * (after - before)
 
 
+def lerp_points(points: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """`lerp` for points that are NaN where they were not seen. Beside such a gap the nearer frame counts."""
+    between = lerp(points, frames)
+    return np.where(np.isnan(between), lerp(points, np.rint(frames)), between)
+
+
 def lerp_rotvecs(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """`slerp` for training batches and live frames, where a call into TensorFlow would cost as much as the model.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from spl_tf import geometry
 from spl_tf.errors import SplError, choose
-from spl_tf.geometry.interpolation import lerp
+from spl_tf.geometry.interpolation import lerp_points
 from spl_tf.io import layouts
 from spl_tf.io.clip import Clip, as_array, check_fps, check_size, checked_array, checked_up
 from spl_tf.io.timestamps import even_clock
@@ -138,19 +138,15 @@ class Keypoints(Clip):
         vars(self).update(skeleton=geometry.Skeleton(names, parents, _usual_bones(points, parents), unit))
         if times is not None:
             frames, unseen, fps = even_clock(checked_array(times, shape[:1], "times"), fps, shape[1])
-            points = np.where(unseen[:, None, None], np.nan, self._points_at(frames))
+            points = np.where(unseen[:, None, None], np.nan, lerp_points(self.points, frames))
             vars(self).update(points=points, fps=float(fps), tracks=self._tracks_at(frames))
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def _points_at(self, frames: np.ndarray) -> np.ndarray:
-        between = lerp(self.points, frames)
-        return np.where(np.isnan(between), lerp(self.points, np.rint(frames)), between)
-
     def at(self, frames: np.ndarray, fps: float) -> "Keypoints":
         """The points at fractional frame indices, as a clip of rate `fps`. Beside a gap the nearer frame counts."""
-        return self.replace(points=self._points_at(frames), fps=fps, tracks=self._tracks_at(frames))
+        return self.replace(points=lerp_points(self.points, frames), fps=fps, tracks=self._tracks_at(frames))
 
     def positions(self) -> np.ndarray:
         """A copy of the points, `(frames, points, 3)`, with NaN for those that were not seen."""

@@ -1,48 +1,108 @@
 """One seed's forecast, worked out as far as it is asked for."""
 
+import functools
 import math
-from typing import Any
 
 import numpy as np
 
-from spl_tf import limits
+from spl_tf import geometry, limits
 from spl_tf.errors import SplError, choose
+from spl_tf.fields import ACTION, NOISE, POSITIONS, RADIUS, ROOT_POSITIONS, ROTATIONS, SEEN, Frames
+from spl_tf.geometry import tree
+from spl_tf.geometry.interpolation import lerp, radius_at_level
+from spl_tf.geometry.sequences import continue_points
+from spl_tf.serving.binding import Binding
 
 
 class Timeline:
-    """The present and the future of one seed, at the model's rate.
+    """The present and the future of one seed, at the model's rate, in the joints and the unit of the bound rig.
 
     Args:
-        model: A forecaster.
-        rotations: `(seed_frames, joints, 3)`.
-        root_positions: `(seed_frames, 3)` in the model's scale, or None if they are not known.
+        binding: The model and the rig.
+        poses: `(seed_frames, joints, 3)`: rotation vectors, or points with NaN for those that were not seen.
+        path: The root's world positions `(seed_frames, 3)` that go with rotations, or None if they are not known.
         action: The name of the seed's action label, if any.
+        noise: `(samples, noise_size)`, to sample so many futures in place of the likeliest.
     """
 
     def __init__(
-        self, model: Any, rotations: np.ndarray, root_positions: np.ndarray | None, action: str | None = None
+        self,
+        binding: Binding,
+        poses: np.ndarray,
+        path: np.ndarray | None = None,
+        action: str | None = None,
+        noise: np.ndarray | None = None,
     ) -> None:
-        self._model = model
-        self._inputs = {"rotations": rotations[None].astype(np.float32)}
-        self._rotations, self._path = rotations[-1:], np.zeros((1, 3))
-        if root_positions is not None:
-            # Measured from the last frame, float32 is as fine far from the origin as near it.
-            self._path = root_positions[-1:]
-            self._inputs["root_positions"] = (root_positions - self._path)[None].astype(np.float32)
+        self._binding, self._poses, self._future = binding, poses, Frames()
+        # Measured from the last frame, float32 is as fine far from the origin as near it.
+        if binding.pose == POSITIONS:
+            seen = np.isfinite(poses[:, binding.joints, 0])
+            if not seen.any():
+                raise SplError(f"No point was seen in the last {1000 * len(poses) / binding.spec.fps:.0f} ms.")
+            self._origin = poses[:, binding.joints][seen][-1]
+            seed = {POSITIONS: np.nan_to_num(poses[:, binding.joints] - self._origin) / binding.scale, SEEN: seen}
+        else:
+            self._origin = np.zeros(3) if path is None else path[-1]
+            seed = {ROTATIONS: _folded(poses, binding)[:, binding.joints]}
+            if path is not None:
+                seed[ROOT_POSITIONS] = (path - self._origin) / binding.scale
         if action is not None:
-            labels = {name: label for label, name in enumerate(model.spec.actions)}
-            self._inputs["action"] = np.array([choose(labels, action, "action")], np.int32)
+            labels = {name: label for label, name in enumerate(binding.spec.actions)}
+            seed[ACTION] = np.array(choose(labels, action, "action"))
+        copies = 1 if noise is None or binding.rig_free else len(noise)
+        self._inputs = {name: values[None].repeat(copies, axis=0) for name, values in seed.items()}
+        if noise is not None:
+            self._inputs[NOISE] = noise
 
-    def until(self, lead: float) -> tuple[np.ndarray, np.ndarray]:
-        """Rotations and root positions from the last seed frame, at index 0, to at least `lead` frames after it."""
+    def until(self, lead: float) -> Frames:
+        """Fields `(frames, samples, ...)`, from the last seed frame at index 0 to at least `lead` frames after it."""
         # XLA compiles once for each horizon, so only multiples of the model's own are asked for.
-        stride = self._model.spec.horizon
+        stride = self._binding.spec.horizon
         horizon = min(stride * max(1, math.ceil(lead / stride - 1e-9)), limits.MAX_HORIZON)
-        if horizon >= len(self._rotations):
-            future = self._model.forecast(self._inputs, horizon)
-            rotations = np.concatenate([self._rotations[:1], future["rotations"][0]])
-            steps = future["root_positions"][0] if "root_positions" in future else np.zeros((horizon, 3))
-            if not np.isfinite(rotations.sum() + steps.sum()):
+        if horizon >= len(self._future.get(self._binding.pose, ())):
+            future = self._binding.model.forecast(self._inputs, horizon)
+            if not all(np.isfinite(values).all() for values in future.values()):
                 raise SplError("The model's forecast is not finite. Its weights may come from a run that diverged.")
-            self._rotations, self._path = rotations, np.concatenate([self._path[:1], self._path[:1] + steps])
-        return self._rotations, self._path
+            self._future = self._on_rig({name: values.swapaxes(0, 1) for name, values in future.items()})
+        return self._future
+
+    def radius(self, leads: np.ndarray, level: float) -> np.ndarray:
+        """`(leads, joints)`: how far from its forecast each joint stays, with chance `level`."""
+        model = self._binding.model
+        if RADIUS not in model.writes:
+            raise SplError("This model does not say how sure it is. any_spl_human does.")
+        return radius_at_level(lerp(self.until(leads.max())[RADIUS][:, 0], leads), model.levels, level)
+
+    def _on_rig(self, future: Frames) -> Frames:
+        """Puts the present before the model's frames. Joints that the model lacks hold their pose."""
+        binding, last = self._binding, self._poses[-1]
+        horizon, samples = future[binding.pose].shape[:2]
+        poses = np.tile(last, (1 + horizon, samples, 1, 1))
+        result = {binding.pose: poses}
+        if binding.pose == POSITIONS:
+            if len(binding.joints) < len(last):
+                poses[1:] = continue_points(self._poses[None], binding.root, binding.spec.fps, horizon)[0, :, None]
+            poses[1:, :, binding.joints] = self._origin + binding.scale * future[POSITIONS]
+            poses[0] = np.where(np.isnan(last), poses[1], last)
+        else:
+            poses[1:, :, binding.joints] = future[ROTATIONS]
+            result[ROOT_POSITIONS] = np.tile(self._origin, (1 + horizon, samples, 1))
+            result[ROOT_POSITIONS][1:] += binding.scale * future.get(ROOT_POSITIONS, 0)
+        if RADIUS in future:
+            radius = np.full((horizon, samples, len(last), future[RADIUS].shape[-1]), np.nan)
+            radius[:, :, binding.joints] = binding.scale * future[RADIUS]
+            result[RADIUS] = np.concatenate([radius[:1], radius])
+        return result
+
+
+def _folded(rotations: np.ndarray, binding: Binding) -> np.ndarray:
+    """The same poses in the world, with the joints above the root held in their last pose, as models expect them."""
+    above = tree.ancestors(binding.skeleton.parents)[binding.root][::-1] if binding.root else []
+    if not np.ptp(rotations[:, above], axis=0).any():
+        return rotations
+    *turns, own = geometry.rotvec_to_rotmat(rotations[:, [*above, binding.root]]).swapaxes(0, 1)
+    carrier = functools.reduce(np.matmul, turns)
+    folded = rotations.copy()
+    folded[:, above] = rotations[-1, above]
+    folded[:, binding.root] = geometry.rotmat_to_rotvec(carrier[-1].T @ carrier @ own)
+    return folded

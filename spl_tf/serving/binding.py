@@ -1,0 +1,100 @@
+"""Ties a model to the rig of a clip."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from spl_tf import fields, rigs
+from spl_tf.errors import SplError
+from spl_tf.geometry import Skeleton
+from spl_tf.io import Clip, Keypoints, Motion
+from spl_tf.specs import Spec
+
+SEED_SECONDS, HORIZON_SECONDS = 2.0, 0.4  # The window of a model that has no rig of its own.
+_JUDGED_FRAMES = 64  # Enough to find the root.
+
+
+@dataclasses.dataclass(frozen=True)
+class Binding:
+    """A model, and where its joints are in a rig.
+
+    Attributes:
+        model: A forecaster with a `spec`.
+        skeleton: The rig.
+        joints: The rig's joint for each of the model's.
+        scale: The rig's size over the model's.
+        rig_free: The model without a rig that `model` was made from, if it was.
+    """
+
+    model: Any
+    skeleton: Skeleton
+    joints: list[int]
+    scale: float = 1.0
+    rig_free: Any = None
+
+    @property
+    def spec(self) -> Spec:
+        """The model's spec."""
+        return self.model.spec
+
+    @property
+    def root(self) -> int:
+        """The rig's joint that carries the body."""
+        return self.joints[self.spec.root]
+
+    @property
+    def pose(self) -> str:
+        """The field in which the model takes and gives its pose."""
+        return self.model.writes[0]
+
+    def with_window(self, seed_frames: int, horizon: int) -> "Binding":
+        """A model without a rig on another window. Any other keeps its own."""
+        spec = self.spec.replace(seed_frames=max(seed_frames, 2), horizon=horizon) if self.rig_free else self.spec
+        return self if spec == self.spec else dataclasses.replace(self, model=self.rig_free.predictor(spec))
+
+
+def clip_spec(clip: Clip) -> Spec:
+    """The spec of a clip's own rig, up axis and rate."""
+    rig = clip.skeleton
+    some = clip.at(np.arange(0, len(clip), 1 + len(clip) // _JUDGED_FRAMES), clip.fps)
+    root = rigs.find_root(rig.parents, some.positions())
+    moving = np.ones(len(rig), bool)
+    if isinstance(clip, Motion):
+        moving = rigs.subtrees(rig.parents)[root].copy()
+        bones = moving & (np.arange(len(rig)) != root)
+        rig = dataclasses.replace(rig, offsets=np.where(bones[:, None], clip[-1:].offsets()[0], rig.offsets))
+        for joint, channels in enumerate(clip.channels):
+            moving[joint] &= joint == root or any(channel.endswith("rotation") for channel in channels)
+    return Spec(
+        rig,
+        up=clip.up_axis(),
+        modelled=tuple(np.flatnonzero(moving).tolist()),
+        fps=clip.fps,
+        seed_frames=max(round(SEED_SECONDS * clip.fps), 2),
+        horizon=max(round(HORIZON_SECONDS * clip.fps), 1),
+        root=root,
+        pose=fields.ROTATIONS if isinstance(clip, Motion) else fields.POSITIONS,
+    )
+
+
+def bind(model: Any, clip: Clip | None) -> Binding:
+    """Binds a model without a rig to the clip's, or finds a model's own rig in it. With no clip, it keeps its own."""
+    if clip is None:
+        if model.spec is None:
+            raise SplError("This model has no rig of its own. Give `like=`, a clip on the rig that it will be fed.")
+        rig_free = model if hasattr(model, "predictor") else None
+        bound = model.predictor(model.spec) if rig_free else model
+        return Binding(bound, model.spec.skeleton, list(range(model.spec.joints)), rig_free=rig_free)
+    if not isinstance(clip, Motion | Keypoints):
+        raise SplError(f"Expected a Motion or Keypoints, such as `read_motion` gives, but got {type(clip).__name__}.")
+    if hasattr(model, "predictor"):
+        return Binding(model.predictor(clip_spec(clip)), clip.skeleton, list(range(len(clip.skeleton))), rig_free=model)
+    spec = model.spec
+    if isinstance(clip, Keypoints):
+        if model.reads[0] != fields.POSITIONS:
+            raise SplError("This model reads joint rotations, and keypoints have none. Use any_spl_human.")
+        return Binding(model, clip.skeleton, *rigs.match_points(spec.skeleton, clip.skeleton))
+    if model.writes[0] != fields.ROTATIONS:
+        raise SplError("This model forecasts points. Give it Keypoints made of the clip's positions and names.")
+    return Binding(model, clip.skeleton, *rigs.match_rig(spec.skeleton, spec.root, clip.skeleton, clip.translations))
