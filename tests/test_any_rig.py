@@ -117,7 +117,7 @@ def test_a_mistake_is_named(walk, points):
         "`n` must be": lambda: forecast_samples(model, walk, n=10**9),
         "Give `like=`": lambda: Stream(model),
         "travels by the position channels of Hips": lambda: stream.push(walk.rotations[0], walk.root_positions[0]),
-        "in degrees": lambda: stream.push(np.degrees(walk.rotations[0])),
+        "in degrees": lambda: stream.push(np.full((8, 3), 20.0)),
         "Is the clock in ms": lambda: [stream.push(walk.rotations[t], time=1000 * t / 30) for t in range(3)],
         "2D": lambda: Stream(model, like=points).push(points.points[0, :, :2]),
         "The stream is for": lambda: stream.push(points),

@@ -9,9 +9,10 @@ from matplotlib.colors import to_rgb
 from PIL import Image, ImageSequence
 from scipy.spatial.transform import Rotation
 
-from spl_tf import Spec, SplError, read_motion
+from spl_tf import Keypoints, Motion, Spec, SplError, read_motion
+from spl_tf.geometry import humans
 from spl_tf.plotting import animate, plot_errors, pose_strip, style
-from spl_tf.plotting.scene import stage
+from spl_tf.plotting.scene import project, stage
 
 AWKWARD = r"_$\frac{$ <script>"
 
@@ -76,6 +77,36 @@ def test_a_strip_has_a_row_for_each_forecast_and_the_right_times(walk):
     assert [label.get_text() for label in figure.axes[1].get_xticklabels()] == ["-200 ms", "0 ms", "200 ms", "400 ms"]
     assert [len(axes.collections) for axes in figure.axes] == [6, 4]
     assert shows(Image.open(io.BytesIO(figure._repr_png_())), style.FORECAST)
+
+
+def test_smpl_is_drawn_standing_whichever_way_its_world_is_turned():
+    for turn in (0, np.pi / 2, np.pi):
+        rotations = np.zeros((4, 22, 3))
+        rotations[:, 0, 0] = turn
+        clip = Motion(humans.SMPL, rotations, np.zeros((4, 3)), 30)
+        assert stage(clip, clip, None, None, None).seed[0, 15, 1, 2] > 0.9  # The head.
+
+
+def test_keypoints_are_drawn_with_their_gaps_and_with_spheres_about_the_limbs_ends(walk):
+    points = walk.positions()[:, 1:]
+    points[5:9, 0] = points[10] = points[15:20, 4] = np.nan
+    clip = Keypoints(points, 25, parents=[-1, 0, 1, 0, 3, 0, 5])
+    scene = stage(clip[:20], clip[20:], None, None, None, radius=np.full((10, 7), 10.0))
+    assert np.isnan(scene.seed[-1, :, 1, 0]).sum() == 1 and np.isfinite(scene.seed[:, 0]).all()
+    np.testing.assert_allclose(scene.outlines[..., :-1, :].mean(axis=2)[:, 0], project(scene.forecasts[""][:, 0, 0]))
+    assert np.ptp(scene.outlines[0, 0, :, 0]) == pytest.approx(20 / 105, rel=0.05)
+    gif = Image.open(io.BytesIO(animate(clip[:20], clip[20:], radius=np.full((10, 7), 20.0)).gif))
+    gif.seek(gif.n_frames - 1)
+    assert shows(gif, style.SPHERE)
+    assert shows(Image.open(io.BytesIO(pose_strip(clip[:20], clip[20:])._repr_png_())), style.SEED)
+
+
+def test_a_list_of_futures_is_a_fan_in_one_panel(walk):
+    futures = [walk[20:], *(walk.at(np.full(10, frame), walk.fps) for frame in (19, 15, 10))]
+    gif = Image.open(io.BytesIO(animate(walk[:20], futures).gif))
+    gif.seek(gif.n_frames - 1)
+    assert gif.size == (320, 320) and shows(gif, style.FAN)
+    assert len(pose_strip(walk[:20], futures, poses=2).axes[0].collections) == 2 + 2 * 4
 
 
 def report(scores, protocol="amass"):

@@ -27,7 +27,7 @@ def predict(model: str, input: str, output: str, horizon_ms: float | None) -> No
         raise SplError(f"{input}: {error}") from None
     if target.suffix.lower() == ".gif":
         seed = motion[-math.ceil(forecaster.spec.seed_frames * motion.fps / forecaster.spec.fps) :]
-        spl_tf.plotting.animate(seed, future, up=forecaster.spec.up).save(target)
+        spl_tf.plotting.animate(seed, future).save(target)
     else:
         spl_tf.write_motion(target, future)
     print(f"Wrote {output}: {len(future)} frames at {future.fps:.5g} Hz ({1000 * len(future) / future.fps:.0f} ms).")

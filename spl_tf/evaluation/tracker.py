@@ -9,9 +9,9 @@ from spl_tf.datasets.windows import Arrays
 from spl_tf.errors import SplError
 from spl_tf.evaluation.protocols.base import Batch, Protocol
 from spl_tf.geometry import Skeleton
+from spl_tf.io import units
 
-_MILLIMETRES = {"m": 1000, "cm": 10, "mm": 1}
-_BODY_MM = 2100  # An adult's `rigs.body_size`, which gives the scale where the files state no unit.
+_BODY_METRES = 2.1  # An adult's `rigs.body_size`, which gives the scale where the files state no unit.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Tracker:
         """The seed's "positions" and "seen". A window gets the same faults in any batch."""
         points = rules.world_positions(batch.seed, batch.numbers)
         if self.noise_mm or self.lost:
-            deviation = self.noise_mm / _unit_mm(rules.spec.skeleton, rules.spec.root)
+            deviation = self.noise_mm / 1000 / _unit_metres(rules.spec.skeleton, rules.spec.root)
             for window, number in zip(points, batch.numbers):
                 random = np.random.default_rng([number, 1])
                 window += random.normal(0, deviation, window.shape)
@@ -42,6 +42,6 @@ class Tracker:
         return {fields.POSITIONS: np.nan_to_num(points), fields.SEEN: np.isfinite(points[..., 0])}
 
 
-def _unit_mm(skeleton: Skeleton, root: int) -> float:
+def _unit_metres(skeleton: Skeleton, root: int) -> float:
     size = rigs.body_size(skeleton.parents, rigs.rest_points(skeleton), root)
-    return _MILLIMETRES.get(skeleton.unit, _BODY_MM / size)
+    return units.METRES.get(skeleton.unit, _BODY_METRES / size)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from spl_tf.errors import SplError
@@ -65,13 +66,18 @@ class _Panel:
         self.body = np.concatenate([scene.seed, scene.forecasts[name]])
         self.truth = np.concatenate([scene.seed, scene.forecasts[name] if scene.truth is None else scene.truth])
         self.truth = self.truth[np.minimum(np.arange(len(self.body)), len(self.truth) - 1)]
+        self.fan = scene.fans.get(name, np.empty((0, *scene.forecasts[name].shape)))
         self.centres = (ground(self.body) + ground(self.truth)) / 2
-        looks = {"floor": (style.FLOOR, 1), "shadow": (style.SHADOW, 2), "truth": (style.TRUTH, 2.5), "body": ("k", 3)}
+        if len(self.fan):
+            self.centres[self.seen :] = ground(np.stack([*self.fan, scene.forecasts[name]])).mean(axis=0)
+        looks = {"floor": (style.FLOOR, 1), "shadow": (style.SHADOW, 2), "fan": (style.FAN, 1.2)}
+        looks |= {"truth": (style.TRUTH, 2.5), "body": ("k", 3)}
+        self.spheres = PolyCollection([], facecolors=style.SPHERE, edgecolors=style.FAN, animated=True)
         self.lines = {
             key: LineCollection([], colors=colour, linewidths=width, capstyle="round", animated=True)
             for key, (colour, width) in looks.items()
         }
-        for collection in self.lines.values():
+        for collection in (self.spheres, *self.lines.values()):
             axes.add_collection(collection, autolim=False)
         place: dict[str, Any] = {"transform": axes.transAxes, "size": 10, **style.PLAIN}
         axes.text(0.5, 0.94, name, ha="center", weight="bold", color=style.SEED, **place)
@@ -81,7 +87,12 @@ class _Panel:
 
     def reach(self) -> np.ndarray:
         """Every point `(points, 2)` that the panel draws on the page."""
-        return project(np.stack([self.body, self.truth]) - self.centres).reshape(-1, 2)
+        ahead = self.centres[self.seen :]
+        parts = [project(np.stack([self.body, self.truth]) - self.centres), project(self.fan - ahead)]
+        if self.scene.outlines is not None:
+            parts.append(self.scene.outlines - project(ahead))
+        points = np.concatenate([part.reshape(-1, 2) for part in parts])
+        return points[np.isfinite(points[:, 0])]
 
     def draw(self, frame: int) -> None:
         frame = min(frame, len(self.body) - 1)
@@ -92,10 +103,14 @@ class _Panel:
         self.lines["floor"].set_segments(list(project(_floor(centre))))
         self.lines["shadow"].set_segments(list(project(body * (1, 1, 0))))
         self.lines["truth"].set_segments(list(project(self.truth[frame] - centre)) if known else [])
+        fan = self.fan[:, lead - 1] if lead > 0 else self.fan[:0, 0]
+        self.lines["fan"].set_segments(list(project(fan - centre).reshape(-1, 2, 2)))
+        if self.scene.outlines is not None:
+            self.spheres.set_verts(list(self.scene.outlines[lead - 1] - project(centre)) if lead > 0 else [])
         self.lines["body"].set(segments=project(body), color=colour)
         self.caption.set(text=f"forecast +{1000 * lead / self.scene.fps:.0f} ms" if lead > 0 else "seed", color=colour)
         self.key.set_visible(known)
-        for artist in (*self.lines.values(), self.caption, self.key):
+        for artist in (self.spheres, *self.lines.values(), self.caption, self.key):
             self.axes.draw_artist(artist)
 
 
@@ -118,21 +133,24 @@ def animate(
     *,
     spec: Spec | None = None,
     up: str | None = None,
+    radius: ArrayLike | None = None,
     slow_motion: float = 3.0,
 ) -> Animation:
     """Plays a seed, and then a forecast over what really happened.
 
     Args:
-        seed: A `Motion`. With `spec`, also rotations `(frames, joints, 3)`, or a dict of them and "root_positions".
-        forecast: A clip like `seed`, or a dict from titles to such clips, which are shown side by side.
+        seed: A `Motion` or `Keypoints`. With `spec`, also poses `(frames, joints, 3)`, or a dict of a window's fields.
+        forecast: A clip like `seed`, or a list of sampled ones, which is drawn as a fan. A dict from titles to either
+            is shown side by side.
         truth: What followed the seed, if that is known.
         spec: Gives arrays their skeleton, rate and up axis.
-        up: "x", "y" or "z", with or without a leading "-". The default is the spec's, or else a guess from the seed.
+        up: "x", "y" or "z", with or without a leading "-". The default is the clip's own, the spec's, or a guess.
+        radius: From `forecast_radius`. It is drawn as spheres about the root and the ends of the limbs.
         slow_motion: How many times slower than life the forecast plays. The seed plays at its own speed.
     """
     if not 0 < slow_motion <= 100:
         raise SplError(f"`slow_motion` must be above 0 and at most 100, but is {slow_motion}.")
-    scene = stage(seed, forecast, truth, spec, up)
+    scene = stage(seed, forecast, truth, spec, up, radius)
     count = len(scene.forecasts)
     figure = style.Picture((count * _PANEL_PIXELS / 100, _PANEL_PIXELS / 100), dpi=100, facecolor="white")
     canvas = FigureCanvasAgg(figure)

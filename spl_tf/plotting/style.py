@@ -11,6 +11,8 @@ from PIL import Image
 SEED = "#3d4a5c"
 TRUTH = "#56b4e9"
 FORECAST = "#d55e00"
+FAN = "#eaae80"  # These two are blends of FORECAST with white, so the GIF palette has them.
+SPHERE = "#f8e4d4"
 FLOOR = "#d9dde3"
 SHADOW = "#c4c9d1"
 

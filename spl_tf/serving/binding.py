@@ -54,11 +54,15 @@ class Binding:
         return self if spec == self.spec else dataclasses.replace(self, model=self.rig_free.predictor(spec))
 
 
+def clip_root(clip: Clip) -> int:
+    """The joint that carries the body."""
+    some = clip.at(np.arange(0, len(clip), 1 + len(clip) // _JUDGED_FRAMES), clip.fps)
+    return rigs.find_root(clip.skeleton.parents, some.positions())
+
+
 def clip_spec(clip: Clip) -> Spec:
     """The spec of a clip's own rig, up axis and rate."""
-    rig = clip.skeleton
-    some = clip.at(np.arange(0, len(clip), 1 + len(clip) // _JUDGED_FRAMES), clip.fps)
-    root = rigs.find_root(rig.parents, some.positions())
+    rig, root = clip.skeleton, clip_root(clip)
     moving = np.ones(len(rig), bool)
     if isinstance(clip, Motion):
         moving = rigs.subtrees(rig.parents)[root].copy()

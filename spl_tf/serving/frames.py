@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from spl_tf import geometry, limits
 from spl_tf.errors import SplError
 from spl_tf.geometry.interpolation import frame_step
+from spl_tf.io import units
 from spl_tf.io.clip import as_array
 
 _PAUSE = 2.0  # Seconds. A clock in ms steps by more at any rate up to 500 Hz.
-_TURNED_OVER = 0.25  # The share of the moving joints past a full turn, which only degrees explain.
 
 
 def vectors(values: ArrayLike, shape: tuple[int, ...], name: str) -> np.ndarray:
@@ -29,10 +29,9 @@ def rotation_vectors(pose: ArrayLike, joints: int) -> tuple[np.ndarray, np.ndarr
         quats[~quats.any(axis=-1)] = np.nan  # Trackers send zeros for a joint that they lost.
         return geometry.quat_to_rotvec(quats / np.linalg.norm(quats, axis=-1, keepdims=True)), quats
     rotations = vectors(pose, (joints, 3), "pose")
-    angles = np.linalg.norm(rotations, axis=-1)
-    if (angles > math.tau).sum() > max(1, _TURNED_OVER * (angles > 0).sum()):
+    if units.in_degrees(np.nan_to_num(rotations)):
         raise SplError(
-            f"`pose` seems to be in degrees: its joints turn by up to {np.nanmax(angles):.0f}. "
+            f"`pose` seems to be in degrees: it holds angles of up to {np.nanmax(np.abs(rotations)):.0f}. "
             "Give rotation vectors in radians, or quaternions."
         )
     return rotations, None
@@ -60,7 +59,8 @@ class Clock:
         step, was_paused = time - self._offered, self._paused
         self._offered, self._paused = time, step >= _PAUSE
         if was_paused and self._paused:
-            raise SplError(f"`time` must be in seconds, but steps by {step:g} a frame. Is the clock in ms?")
+            unit = units.clock_unit(step) or "ms"
+            raise SplError(f"`time` must be in seconds, but steps by {step:g} a frame. Is the clock in {unit}?")
         elapsed = 1.0 if self.time is None else (time - self.time) * self._fps
         self.time = time
         return elapsed
