@@ -46,7 +46,7 @@ def test_every_flavour_and_rate_is_stored_at_60_hz(source, load):
         np.testing.assert_allclose(
             rotations, fake_data.waves(seed, 61, 55 if "ii" in name else 52, 60)[:, :22], atol=1e-3
         )
-        np.testing.assert_allclose(root[:, 0], np.arange(61) / 60, atol=1e-5)
+        np.testing.assert_allclose(root[:, 0] - root[0, 0], np.arange(61) / 60, atol=1e-5)
     np.testing.assert_allclose(stored(data, "e.pkl")[0][:, specs.AMASS.modelled], modelled, atol=1e-6)
 
 
@@ -73,6 +73,37 @@ def test_splits_by_subset(source, load):
     assert splits_of(data) == expected
     assert list(data.description.left_out) == ["GRAB/s1/a.npz"]
     assert splits_of(load("HDM05", splits="subset")) == {"x/a.npz": "validation"}
+
+
+def test_dip_s_folders_split_by_subset(source, load):
+    expected = {"AMASS_Eyes": "train", "JointLimit": "train", "HEva_60FPS": "validation", "AMASS_BioMotion": "test"}
+    for seed, folder in enumerate(expected):
+        write_dip(source / folder / "a.pkl", seed, 2)
+    assert splits_of(load(splits="subset")) == {f"{folder}/a.pkl": split for folder, split in expected.items()}
+
+
+def test_smpl_x_files_with_a_doubtful_rate_wait_for_the_user_to_state_it(source, load):
+    names = ["CMU/01/a_poses.npz", "KIT/1/a_stageii.npz", "CMU/02/a_stageii.npz", "CMU/62/a_stageii.npz"]
+    for seed, name in enumerate([*names, "TotalCapture/s1/a_stageii.npz"]):
+        write_amass(source / name, seed, 5, fps=120)
+    data = load()
+    assert sorted(splits_of(data)) == names[:2]
+    assert list(data.description.left_out) == ["CMU (2 SMPL-X files)", "TotalCapture (1 SMPL-X file)"]
+    with pytest.raises(SplError, match=r"(?s)no usable clips.*reported to be 60. State it with --rates=TotalCapture="):
+        load("TotalCapture")
+
+    data = load(rates=["CMU/62=60", "CMU=120", "TotalCapture=60"])
+    assert [(clip.source_fps, clip.frames) for clip in data.clips("all")] == [
+        (120, 3),
+        (120, 3),
+        (60, 5),
+        (120, 3),
+        (60, 5),
+    ]
+    assert load("TotalCapture", rates={"TotalCapture": 60}).clips("all")[0].frames == 5
+    for rates, message in [({"TotalCaptur": 60}, "no such folder"), (["CMU"], "as in"), ({"CMU": 0}, "must be from")]:
+        with pytest.raises(SplError, match=message):
+            load(rates=rates)
 
 
 def test_lists_as_people_save_them(source, load, tmp_path):
@@ -107,11 +138,11 @@ def test_faults_in_lists(source, load, tmp_path):
 
 
 def test_copies_go_to_one_split(source, load, tmp_path):
-    for name, seed in {"a.npz": 0, "b.npz": 1, "c.npz": 0}.items():
-        write_amass(source / name, seed, 2)
+    for name, (seed, frames, fps) in {"a.npz": (0, 480, 120), "b.npz": (1, 300, 60), "c.npz": (0, 400, 60)}.items():
+        write_amass(source / name, seed, frames, fps)
     data = load(split_dir=write_lists(tmp_path, ["c.npz"], [], ["a.npz", "b.npz"]))
     assert splits_of(data) == {"a.npz": "train", "b.npz": "test", "c.npz": "train"}
-    assert "Moved a.npz from test to train: it has the same poses as c.npz." in data.description.notes
+    assert "Moved a.npz from test to train: it is the same recording as c.npz." in data.description.notes
 
 
 def test_all_bad_files_are_listed_at_once_or_skipped(source, load):
@@ -120,15 +151,17 @@ def test_all_bad_files_are_listed_at_once_or_skipped(source, load):
     (source / "empty.pkl").touch()
     (source / "link.npz").symlink_to("nowhere")
     np.savez(source / "nan.npz", poses=np.full((2, 156), np.nan), trans=np.zeros((2, 3)), mocap_framerate=60)
+    np.savez(source / "labels.npz", labels=np.arange(3))
+    (source / "other.pkl").write_bytes(pickle.dumps({"pose": []}))
     write_motion(source / "rig.npz", fake_data.biped(seconds=0.1))
     write_amass(source / "slow.npz", frames=100, fps=0.001)
     with pytest.raises(
-        SplError, match=r"(?s)6 files.*cut.npz.*empty.pkl.*link.npz.*nan.npz.*`poses`.*rig.npz.*slow.npz"
+        SplError, match=r"(?s)8 files.*cut.npz.*empty.pkl.*labels.*link.npz.*nan.npz.*`poses`.*other.*rig.npz.*slow.npz"
     ):
         load()
     data = load(skip_bad=True)
     assert list(splits_of(data)) == ["good.npz"]
-    assert len(data.description.left_out) == 6
+    assert len(data.description.left_out) == 8
 
 
 @pytest.mark.parametrize("protocol", range(6))

@@ -1,6 +1,8 @@
-"""The folder dataset: what it decides from the files, and what it cleans."""
+"""The folder dataset: what it decides from the files, and what it leaves out."""
 
 import dataclasses
+import os
+from pathlib import Path
 
 import fake_data
 import numpy as np
@@ -8,21 +10,25 @@ import pytest
 from fake_data import BIPED, angles_between, biped, splits_of, stored, write_folder
 from scipy.spatial.transform import Rotation
 
-from spl_tf.datasets import load_dataset
-from spl_tf.datasets.sources.folder import FolderSource, cleaning
+from spl_tf.datasets import Dataset
+from spl_tf.datasets.sources import base
+from spl_tf.datasets.sources.folder import FolderSource
 from spl_tf.errors import SplError
 from spl_tf.geometry import Mirror, Skeleton
 from spl_tf.io import Motion
 
 SPLITS = ("train", "validation", "test")
 PARTNERS = (0, 1, 2, 5, 6, 3, 4, 10, 11, 12, 7, 8, 9)
-HAND = BIPED.names.index("LHand")
+ARM, HAND, LEG = map(BIPED.names.index, ("LArm", "LHand", "LLeg"))
 
 
 @pytest.fixture
 def load(tmp_path):
-    def prepared(motions, **options):
-        return load_dataset("folder", write_folder(tmp_path / "in", motions), data_dir=tmp_path / "out", **options)
+    """Packs the clips without writing TFDS records, which is quicker."""
+
+    def prepared(motions=(), source=None, **options):
+        source = source or write_folder(tmp_path / "in", motions)
+        return Dataset(FolderSource.create(source=source, **options).pack(tmp_path / "out"))
 
     return prepared
 
@@ -43,8 +49,31 @@ def in_other_world(motion, turn):
     return motion.replace(rotations=rotations, root_positions=turn.apply(motion.root_positions))
 
 
-def largest_step(motion):
-    return np.degrees(angles_between(motion.rotations[1:], motion.rotations[:-1]).max())
+def scaled(motion, factor):
+    offsets = np.multiply(motion.skeleton.offsets, factor)
+    return with_offsets(motion, offsets).replace(root_positions=factor * motion.root_positions)
+
+
+def below_a_top_joint(motion, top_rotations, top_positions):
+    """The same motion in the world, on a rig with one more joint above the hips."""
+    parents = (-1, *(parent + 1 for parent in BIPED.parents))
+    skeleton = Skeleton(("Reference", *BIPED.names), parents, [(0, 0, 0), *BIPED.offsets], "")
+    back = Rotation.from_rotvec(top_rotations).inv()
+    inner = in_other_world(motion.replace(root_positions=motion.root_positions - top_positions), back)
+    rotations = np.concatenate([top_rotations[:, None], inner.rotations], axis=1)
+    return Motion(skeleton, rotations, top_positions, motion.fps, {1: inner.root_positions})
+
+
+def only_clip(data):
+    """The one clip of a folder whose lists keep it whole, and its rotations."""
+    (clip,) = data.clips("all")
+    return clip, stored(data, clip.name)[0]
+
+
+@pytest.fixture
+def whole(load, tmp_path):
+    lists = fake_data.write_lists(tmp_path / "lists", ["clip_0.bvh"], [], [])
+    return lambda motion: only_clip(load([motion], split_dir=lists, fps=motion.fps))
 
 
 def test_five_clips_at_mixed_rates_by_different_performers(load):
@@ -56,6 +85,8 @@ def test_five_clips_at_mixed_rates_by_different_performers(load):
     assert {BIPED.names[joint] for joint in range(13) if joint not in spec.modelled} == {"LToe", "RToe"}
     np.testing.assert_allclose(spec.skeleton.offsets, BIPED.offsets)
     assert [len(data.clips(split)) for split in SPLITS] == [3, 1, 1]
+    for clip, size in zip(data.clips("all"), sizes):
+        np.testing.assert_allclose(data.offsets(clip), np.multiply(BIPED.offsets, size))
     for seed in range(5):
         rotations, root = stored(data, f"clip_{seed}.bvh")
         assert angles_between(rotations[:350], biped(seed).rotations[:350]).max() < 0.01
@@ -76,7 +107,7 @@ def test_options_override_the_decisions(decide):
         ({"exclude_joints": ["Tail"]}, "'Tail', but the joints are: Hips, Spine"),
         ({"exclude_joints": ["*"]}, "No joint is left"),
         ({"fps": 0}, "`fps` must be above 0"),
-        ({"up": "sky"}, "`up` must be x, y or z"),
+        ({"up": "sky"}, "Unknown up axis 'sky'"),
         ({"seed_ms": 9000}, "too short: a window needs 270 . 12 frames"),
     ],
 )
@@ -96,6 +127,26 @@ def test_a_static_root_above_the_hips(load):
     np.testing.assert_allclose(root, turn.apply(plain.root_positions[: len(root)]), atol=1e-3)
 
 
+def test_a_top_joint_that_moves_in_one_clip_is_not_the_root_and_the_body_stays_where_it_was(load):
+    still = np.zeros((360, 3))
+    moving = np.outer(np.linspace(0, 1, 360), [0, 1, 0]), biped(0).root_positions * [1, 0, 1]
+    motions = [below_a_top_joint(biped(seed), *(moving if seed == 0 else (still, still))) for seed in range(5)]
+    data = load(motions)
+    assert (data.spec.root, data.spec.modelled[0]) == (1, 1)
+    for seed in range(2):
+        rotations, root = stored(data, f"clip_{seed}.bvh")
+        assert not np.ptp(rotations[:, 0], axis=0).any()
+        np.testing.assert_allclose(root, biped(seed).root_positions, atol=1e-3)
+        assert angles_between(rotations[:, 1:], biped(seed).rotations).max() < 1e-4
+
+
+def test_a_rig_of_one_joint(load):
+    skeleton = Skeleton(("Box",), (-1,), [(0, 0, 0)], "")
+    data = load(Motion(skeleton, m.rotations[:, :1], m.root_positions, 60) for m in map(biped, range(5)))
+    assert data.sampler("train", 2, augment=True)(0)[1]["rotations"].shape == (2, 12, 1, 3)
+    assert data.fixed("test").glitched == 0
+
+
 def test_a_pinned_rig_keeps_the_joint_where_it_branches_as_its_root(decide):
     motion = biped()
     motion.rotations[:, 0], motion.root_positions[:] = 0, 0
@@ -105,7 +156,7 @@ def test_a_pinned_rig_keeps_the_joint_where_it_branches_as_its_root(decide):
 
 @pytest.mark.parametrize(("up", "turn"), [("z", [90, 0, 0]), ("-z", [-90, 0, 0]), ("x", [0, 0, -90])])
 def test_the_up_axis_comes_from_the_motion_and_not_the_rest_pose(decide, up, turn):
-    described = decide(in_other_world(biped(seed), Rotation.from_rotvec(turn, degrees=True)) for seed in range(2))
+    described = decide(in_other_world(biped(seed), Rotation.from_rotvec(turn, degrees=True)) for seed in range(5))
     assert described.spec.up == up
     assert described.mirror == (None if up == "x" else Mirror(PARTNERS, 0))  # Along x it would turn clips over.
 
@@ -149,10 +200,30 @@ def test_one_long_take_is_split_by_time_with_gaps(load):
     assert data.spec.seed_frames == 60 and all(len(data.fixed(split)) for split in SPLITS)
 
 
-def test_copies_share_a_split(load):
-    found = splits_of(load(biped(number // 2, seconds=3) for number in range(10)))
+def copies_of(motion):
+    mirror = Mirror(PARTNERS, 0)
+    return [
+        motion.replace(
+            rotations=mirror.rotations(motion.rotations), root_positions=mirror.points(motion.root_positions)
+        ),
+        motion[71:301],
+        motion.replace(rotations=motion.rotations.round(2)),
+        motion[::2],
+    ]
+
+
+def test_mirrored_trimmed_rounded_and_resampled_copies_share_a_split(load):
+    data = load(copy for motion in map(biped, range(5)) for copy in (motion, *copies_of(motion)))
+    found = splits_of(data)
     assert set(found.values()) == set(SPLITS)
-    assert all(found[f"clip_{number}.bvh"] == found[f"clip_{number + 1}.bvh"] for number in range(0, 10, 2))
+    assert all(found[f"clip_{number}.bvh"] == found[f"clip_{number - number % 5}.bvh"] for number in range(25))
+
+
+def test_a_take_that_is_split_by_time_has_no_copy_in_training(load):
+    motion = biped(seconds=40)
+    data = load([motion[1500:], motion])
+    assert splits_of(data) == {f"clip_1.bvh#{number}": split for number, split in enumerate(SPLITS, 1)}
+    assert "same recording" in data.description.left_out["clip_0.bvh"]
 
 
 def test_lists_set_the_splits_and_the_seed_fits_each(load, tmp_path):
@@ -172,8 +243,7 @@ def test_other_rigs_are_named_or_skipped(load):
 
 
 def test_a_file_in_metres_among_centimetres_is_scaled(load):
-    metres = with_offsets(biped(0), np.divide(BIPED.offsets, 100)).replace(root_positions=biped(0).root_positions / 100)
-    root = stored(load([metres, *map(biped, range(1, 5))]), "clip_0.bvh")[1]
+    root = stored(load([scaled(biped(0), 0.01), *map(biped, range(1, 5))]), "clip_0.bvh")[1]
     np.testing.assert_allclose(root, biped(0).root_positions, atol=0.01)
 
 
@@ -189,54 +259,75 @@ def test_a_t_pose_does_not_make_a_still_joint_modelled_and_a_pose_file_is_left_o
 
 
 @pytest.mark.parametrize("fps", [24, 30, 120])
-def test_fast_smooth_motion_is_left_alone(fps):
+def test_a_fast_kick_and_an_arm_that_flips_about_its_bone_are_motion(whole, fps):
     motion = biped(fps=fps)
-    motion.rotations[:, HAND, 0] = 1.2 * np.sin(2 * np.pi * 3 * np.arange(len(motion)) / fps)  # 1,300 degrees a second.
-    (piece,) = cleaning.clean(motion).pieces
-    np.testing.assert_array_equal(piece.rotations, motion.rotations)
+    seconds = np.arange(len(motion)) / fps
+    motion.rotations[:, LEG, 0] -= 1.4 * np.exp(-(((seconds - 3) / 0.09) ** 2))  # The foot reaches 11 m/s.
+    twist = Rotation.from_rotvec(np.outer(seconds > 2, [2.5, 0, 0]))
+    motion.rotations[:, ARM] = (Rotation.from_rotvec(motion.rotations[:, ARM]) * twist).as_rotvec()
+    clip, rotations = whole(motion)
+    assert clip.glitches == ()
+    assert angles_between(rotations, motion.rotations).max() < 1e-5
 
 
 @pytest.mark.parametrize(("frames", "noise"), [(1, 0), (5, 0), (200, 0), (200, 1e-3)])
-def test_a_leading_t_pose_is_dropped(frames, noise):
+def test_a_leading_t_pose_is_dropped(whole, frames, noise):
     motion = biped(1)
     motion.rotations[:frames] = np.random.default_rng(0).normal(0, noise, (frames, 13, 3))
     motion.root_positions[:frames] = 0
-    (piece,) = cleaning.clean(motion).pieces
-    np.testing.assert_array_equal(piece.rotations, biped(1).rotations[frames:])
+    clip, rotations = whole(motion)
+    assert clip.glitches == ()
+    assert angles_between(rotations, motion.rotations[frames:]).max() < 1e-5
 
 
-@pytest.mark.parametrize(("frames", "joints"), [(1, HAND), (8, HAND), (1, slice(None))])
-def test_a_jump_that_comes_back_is_bridged_without_losing_frames(frames, joints):
+@pytest.mark.parametrize(
+    ("frames", "joints", "glitches"),
+    [(slice(100, 101), LEG, (99, 100)), (slice(100, 108), ARM, (99, 107)), (slice(100, None), slice(None), (99,))],
+)
+def test_a_jump_is_marked_and_stored_as_it_was_recorded(whole, frames, joints, glitches):
     motion = biped()
-    motion.rotations[100 : 100 + frames, joints] += 1.0
-    motion.root_positions[200] += 500
-    (piece,) = cleaning.clean(motion).pieces
-    assert angles_between(piece.rotations, biped().rotations).max() < 0.05
-    np.testing.assert_allclose(piece.root_positions, biped().root_positions, atol=0.1)
+    motion.rotations[frames, joints] += 1.0
+    motion.root_positions[200:] += 50
+    clip, rotations = whole(motion)
+    assert clip.glitches == (*glitches, 199)
+    assert angles_between(rotations, motion.rotations).max() < 1e-5
 
 
-def test_a_joint_that_jumps_and_stays_is_eased_after_the_jump():
-    motion = biped()
-    motion.rotations[100:, HAND] += 1.5
-    (piece,) = cleaning.clean(motion).pieces
-    assert largest_step(motion) > 120 and largest_step(piece) < 8
-    changed = np.argwhere(angles_between(piece.rotations, motion.rotations) > 1e-6)
-    assert set(changed[:, 1]) == {HAND} and set(changed[:, 0]) <= set(range(100, 130))
+def test_glitches_keep_their_place_at_another_rate_and_in_a_split_by_time(load):
+    motion = biped(seconds=40, fps=240)
+    motion.root_positions[:, 1] = 90
+    motion.root_positions[1001:9400, 1] += 100
+    data = load([motion])
+    assert data.description.stored_fps == 120
+    assert data.fixed("train").glitched > 0
+    for split in SPLITS:
+        heights = np.concatenate([part["root_positions"][..., 1] for part in data.sampler(split, 300)(0)], axis=1)
+        assert not np.ptp(heights, axis=1).any()
 
 
-def test_a_splice_of_two_takes_is_cut():
-    one, other = biped(0), biped(2)
-    joined = {key: np.concatenate([getattr(one, key), getattr(other, key)]) for key in ("rotations", "root_positions")}
-    first, second = cleaning.clean(one.replace(**joined)).pieces
-    np.testing.assert_array_equal(first.rotations, one.rotations)
-    np.testing.assert_array_equal(second.rotations, other.rotations)
+def test_files_that_are_read_in_other_processes_give_the_same_data(load, tmp_path, monkeypatch):
+    source = write_folder(tmp_path / "in", (biped(seed, seconds=1) for seed in range(5)))
+    (source / "bad.bvh").write_text("HIERARCHY")
+    alone = load(source=source, skip_bad=True).description
+    monkeypatch.setattr(base, "_WORKER_BYTES", 1)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    assert Dataset(FolderSource(source, skip_bad=True).pack(tmp_path / "again")).description == alone
+    assert list(alone.left_out) == ["bad.bvh"]
 
 
-def test_real_cmu_clips(tmp_path):
-    data = load_dataset("folder", fake_data.real("bvh"), data_dir=tmp_path)
-    assert (data.spec.up, data.spec.fps, data.description.stored_fps, len(data.spec.modelled)) == ("y", 30, 120, 25)
+def test_real_cmu_clips(load):
+    data = load(source=fake_data.real("bvh"))
+    assert (data.spec.up, data.spec.fps, data.description.stored_fps, len(data.spec.modelled)) == ("y", 30, 120, 26)
     names = data.spec.skeleton.names
     assert names[data.description.mirror.partners[names.index("LThumb")]] == "RThumb"
     assert len(data.frames) > 0.99 * 59_734
-    for entry in data.clips("all"):
-        assert largest_step(Motion(data.spec.skeleton, *stored(data, entry.name), 120)) < 45
+    windows = data.fixed("all")
+    assert 0 < windows.glitched < 0.1 * len(windows)
+
+
+def test_real_walks_of_which_one_slides_the_top_joint(load):
+    if "SPL_TF_USER_FILES" not in os.environ:
+        pytest.skip("SPL_TF_USER_FILES is not set")
+    data = load(source=Path(os.environ["SPL_TF_USER_FILES"], "top_joint_slides"))
+    assert data.spec.skeleton.names[data.spec.root] == "Hips"
+    assert all(np.ptp(stored(data, clip.name)[1], axis=0).max() > 50 for clip in data.clips("all"))

@@ -16,6 +16,7 @@ import pytest
 import tensorflow_datasets as tfds
 from fake_data import splits_of, stored, write_amass, write_lists
 
+from spl_tf import specs
 from spl_tf.datasets import builders, load_dataset, store
 from spl_tf.datasets.sources.amass import AmassSource
 from spl_tf.errors import SplError
@@ -84,6 +85,7 @@ def test_a_copy_in_an_odd_place_gives_the_same_data_and_fingerprint(source, tmp_
         ("amass", {"source": "source", "fps": 30}, "does not take fps. It takes source, split_dir, skip_bad, splits"),
         ("amass", {"source": "source", "splits": "random"}, "Choose from: hash, subset"),
         ("amass", {"source": "source", "splits": "subset"}, "no usable clips"),
+        ("amass", {"source": "gs://bucket/amass"}, "must be a folder on this machine"),
         ("amass", {"source": "source/0.npz"}, "0.npz is a file"),
         ("amass", {"source": "source", "data_dir": "source/0.npz"}, "Could not prepare"),
     ],
@@ -104,6 +106,36 @@ def test_tfds_load_prepares_records_that_load_dataset_reuses(source, monkeypatch
         np.testing.assert_array_equal(examples[name]["rotations"], stored(data, name)[0])
     without_our_code = tfds.builder_from_directory(data.folder.parent / "1.0.0").as_dataset("all")
     assert [example["rotations"].shape for example in without_our_code] == [(200, 22, 3)] * 3
+
+
+def test_tfds_load_takes_a_version_whether_or_not_the_data_is_prepared(source, walkers):
+    assert len(tfds.load("amass:1.0.0", split="all", builder_kwargs={"source": source})) == 3
+    assert len(tfds.load("walkers:1.0.0", split="test", data_dir=walkers.folder.parents[2])) == 18
+
+
+def test_a_remote_data_folder_gets_the_records_and_the_packed_clips_stay_local(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    given, init = [], tfds.core.DatasetBuilder.__init__
+
+    def in_a_pretend_bucket(self, *, data_dir, **options):
+        given.append(data_dir)
+        init(self, data_dir=tmp_path / data_dir.removeprefix("gs://"), **options)
+
+    monkeypatch.setattr(tfds.core.DatasetBuilder, "__init__", in_a_pretend_bucket)
+    for bucket in ("one", "two"):
+        data = load_dataset("amass", source, data_dir=f"gs://{bucket}/data")
+        assert data.folder.is_relative_to(tmp_path / "tensorflow_datasets")
+        assert list(tmp_path.glob(f"{bucket}/data/amass/*/1.0.0/*.tfrecord*"))
+    assert given == ["gs://one/data", "gs://two/data"]
+    assert not (tmp_path / "gs:").exists()
+
+
+def test_a_run_folder_of_the_first_release_still_knows_its_data(tmp_path):
+    rotations = np.arange(2 * 22 * 3).reshape(2, 22, 3) / 256
+    description = store.Description("amass", specs.AMASS, 60.0, "amass")
+    store.pack(description, [store.Clip("a.npz", "train", rotations, np.zeros((2, 3)), 60.0)], tmp_path / "packed")
+    assert store.unpack(tmp_path / "packed")[0].fingerprint == "430288c98394104d"
 
 
 def test_opening_prepared_data_needs_no_tensorflow(source):

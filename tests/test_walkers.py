@@ -4,16 +4,16 @@ import fake_data
 import numpy as np
 import pytest
 
-from spl_tf.datasets import load_dataset
 from spl_tf.datasets.sources.walkers import SPEC, WalkersSource
+from spl_tf.fingerprints import matches
 from spl_tf.io import Motion
 
 JOINT = SPEC.skeleton.names.index
 
 
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return load_dataset("walkers", data_dir=tmp_path_factory.mktemp("prepared"))
+@pytest.fixture
+def data(walkers):
+    return walkers
 
 
 def takes(data, action):
@@ -28,8 +28,9 @@ def test_it_is_labelled_and_every_split_has_every_action(data):
 
 def test_it_is_the_same_every_time_and_no_two_clips_are_alike(data):
     clip = next(WalkersSource().plan({})[1])
-    np.testing.assert_allclose(fake_data.stored(data, clip.name)[0], clip.rotations, atol=1e-6)
-    assert len({data.frames[entry.start].tobytes() for entry in data.clips("all")}) == len(data.clips("all"))
+    np.testing.assert_allclose(fake_data.stored(data, clip.name)[0], clip.poses, atol=1e-6)
+    assert not matches(sorted(data.fingerprints("all").clips))
+    assert len(data.fingerprints("all")) == len(data.clips("all"))
 
 
 def test_exactly_the_modelled_joints_move(data):

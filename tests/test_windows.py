@@ -1,11 +1,15 @@
+import dataclasses
+from pathlib import Path
+
 import numpy as np
 import pytest
 import toys
 from scipy.spatial.transform import Rotation
 
 from spl_tf import specs
-from spl_tf.datasets import Augment, store
+from spl_tf.datasets import Augment, Dataset, store
 from spl_tf.errors import SplError
+from spl_tf.geometry import Skeleton
 
 
 @pytest.fixture
@@ -39,7 +43,7 @@ def test_augmented_windows_stay_in_their_clip_and_interpolate_across_pi(counting
     strides = np.diff(path[..., 2], axis=1)
     assert -3.01 < strides.min() < -2.5 and 2.5 < strides.max() < 3.01
     mirrored = path[:, 0, 0] < 0
-    assert mirrored.mean() == 0.5
+    assert 0.4 < mirrored.mean() < 0.6
     for rows, joint, sign in ((~mirrored, 1, 1), (mirrored, 2, -1)):
         expected = Rotation.from_euler("z", sign * (2.5 + 0.05 * path[rows, :, 2]).reshape(-1, 1))
         assert (
@@ -70,3 +74,44 @@ def test_an_empty_split_an_unknown_one_and_another_skeleton_are_errors(counting)
         counting.windows("dev")
     with pytest.raises(SplError, match="is another"):
         counting.windows("train", spec=specs.AMASS)
+
+
+def test_a_batch_of_one_is_mirrored_about_half_of_the_time(counting):
+    sampler = counting.sampler("train", 1, augment=True)
+    assert 0.35 < np.mean([whole(sampler(step))[0, 0, 0] < 0 for step in range(200)]) < 0.65
+
+
+def test_a_spec_of_the_same_rig_gets_its_own_joint_order_and_unit(counting):
+    order = [0, 3, 4, 1, 2]
+    names, offsets = np.take(toys.SKELETON.names, order), 100 * np.take(toys.SKELETON.offsets, order, axis=0)
+    spec = toys.SPEC.replace(skeleton=Skeleton(names, (-1, 0, 1, 0, 0), offsets, ""))
+    for cut in (lambda s: counting.fixed("all", s).cut(), lambda s: counting.sampler("train", 9, s, True)(0)):
+        own, other = cut(toys.SPEC), cut(spec)
+        np.testing.assert_array_equal(whole(other, "rotations"), whole(own, "rotations")[:, :, order])
+        np.testing.assert_allclose(whole(other), 100 * whole(own), rtol=1e-6)
+
+
+def test_no_window_holds_a_glitch_and_fixed_ones_are_counted(tmp_path):
+    clip = store.Clip("a", "train", np.zeros((40, 5, 3)), np.arange(40)[:, None] * np.ones(3), 40, glitches=(14, 20))
+    data = toys.dataset(tmp_path / "data", [clip])
+    assert set(whole(data.sampler("train", 500)(0))[:, 0, 0]) == {0, 1, 2, *range(21, 28)}
+    rows = whole(data.sampler("train", 500, augment=Augment(reverse=0.5, speed=2))(0))[..., 0]
+    assert ((rows.max(axis=1) <= 14) | (rows.min(axis=1) >= 21)).all()
+    windows = data.fixed("train", hop=1)
+    assert (windows.starts.tolist(), windows.glitched) == ([0, 2, 22, 24, 26], 9)
+
+    broken = toys.dataset(tmp_path / "broken", [dataclasses.replace(clip, glitches=(9, 19, 29))])
+    for windows in (broken.fixed, broken.sampler):
+        with pytest.raises(SplError, match=r"has no windows.*glitch"):
+            windows("train")
+
+
+def test_windows_say_which_clips_they_come_from(counting):
+    assert counting.windows("train").fingerprints == counting.fingerprints("train") != counting.fingerprints("all")
+
+
+def test_data_of_the_first_format_has_windows_and_fingerprints():
+    data = Dataset(Path(__file__).parent / "stored/data_v1")
+    assert data.fixed("test").glitched == 0
+    rest, names = data.without(data.fingerprints("train"))
+    assert (rest.clips("train"), names) == ([], [clip.name for clip in data.clips("train")])

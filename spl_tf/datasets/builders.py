@@ -15,11 +15,16 @@ import tensorflow_datasets as tfds
 from spl_tf import fields
 from spl_tf.datasets import store
 from spl_tf.datasets.dataset import Dataset
+from spl_tf.datasets.places import places
 from spl_tf.datasets.sources import SOURCES
 from spl_tf.datasets.sources.base import VERSION, Source
 
 # TFDS holds a shard in memory while it writes it. Its generator-based builder would hold a gigabyte, to shuffle it.
 _SHARD_BYTES = 64 * 2**20
+_POSE_DOCS = {
+    fields.ROTATIONS: "Local rotation vectors, in radians.",
+    fields.POSITIONS: "World positions, with NaN for a point that was not seen.",
+}
 Examples = Iterator[tuple[str, dict[str, Any]]]
 
 
@@ -28,17 +33,32 @@ class ClipBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
 
     VERSION = tfds.core.Version(VERSION)
 
-    def __init__(self, *, data_dir: Any = None, origin: Source | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        *,
+        data_dir: Any = None,
+        version: Any = None,
+        file_format: Any = None,
+        origin: Source | None = None,
+        **options: Any,
+    ) -> None:
         self._origin = origin or SOURCES[self.name].create(**options)
-        self._root = store.data_root(data_dir)
-        super().__init__(data_dir=self._root, config=tfds.core.BuilderConfig(name=self._origin.config))
-        self._original_state = {"data_dir": data_dir, "origin": self._origin}  # What TFDS pickles.
+        records, self._root = places(data_dir)
+        config = tfds.core.BuilderConfig(name=self._origin.config)
+        super().__init__(data_dir=records, config=config, version=version, file_format=file_format)
+        # What TFDS pickles.
+        self._original_state = {"data_dir": data_dir, "file_format": file_format, "origin": self._origin}
+
+    @functools.cached_property
+    def _data(self) -> Dataset:
+        return Dataset(self._origin.pack(self._root))
 
     def _info(self) -> Any:
         floats = functools.partial(tfds.features.Tensor, dtype=np.float32, encoding="bytes")
+        pose = self._origin.pose or self._data.spec.pose
         features = {
             "name": tfds.features.Text(),
-            fields.ROTATIONS: floats(shape=(None, self._origin.joints, 3), doc="Local rotation vectors, in radians."),
+            pose: floats(shape=(None, self._origin.joints, 3), doc=_POSE_DOCS[pose]),
             fields.ROOT_POSITIONS: floats(shape=(None, 3), doc="World positions of the spec's root joint."),
             "source_fps": floats(shape=(), dtype=np.float64, doc="The frame rate of the clip's file."),
             fields.ACTION: tfds.features.Scalar(np.int32, doc="An index into the spec's actions, or -1."),
@@ -52,7 +72,6 @@ class ClipBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
         )
 
     def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
-        self._data = Dataset(self._origin.pack(self._root))
         super()._download_and_prepare(dl_manager, download_config)
         self.info.metadata.update(json.loads(json.dumps(dataclasses.asdict(self._data.description))))
 
@@ -72,7 +91,7 @@ class ClipBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
         for clip in clips:
             rows = self._data.frames[clip.rows]
             labels = {"name": clip.name, "source_fps": clip.source_fps, fields.ACTION: clip.action}
-            yield clip.name, {**labels, fields.ROTATIONS: rows[:, :-1], fields.ROOT_POSITIONS: rows[:, -1]}
+            yield clip.name, {**labels, self._data.spec.pose: rows[:, :-1], fields.ROOT_POSITIONS: rows[:, -1]}
 
     def _log_download_bytes(self) -> None:
         """TFDS would print here."""

@@ -2,17 +2,18 @@
 
 import copy
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from spl_tf import files, rigs
+from spl_tf import fields, files, rigs
 from spl_tf.datasets import store
 from spl_tf.datasets.windows import Augment, Batch, Sampler, Windows, fixed_windows
 from spl_tf.errors import SplError, choose
-from spl_tf.fingerprints import Fingerprints, fingerprint, matches
+from spl_tf.fingerprints import Fingerprints, matches
 from spl_tf.specs import Spec
 
 
@@ -21,7 +22,8 @@ class Dataset:
 
     A split is "train", "validation", "test", several joined by "+", or "all". A batch is `(seed, future)`. Both are
     dicts with "rotations" `(batch, frames, joints, 3)` and "root_positions" `(batch, frames, 3)`; where the data has
-    action labels, the seed also has "action" `(batch,)`.
+    action labels, the seed also has "action" `(batch,)`. Keypoints have "positions" `(batch, frames, points, 3)` and
+    "seen" `(batch, frames, points)` in place of the first two.
     """
 
     def __init__(self, folder: files.PathLike) -> None:
@@ -47,26 +49,40 @@ class Dataset:
         other._entries = [dataclasses.replace(entry, split=splits[entry.name]) for entry in kept]
         return other
 
+    def offsets(self, clip: store.Entry) -> np.ndarray:
+        """A clip's own bones `(joints, 3)`. The spec has the usual ones."""
+        return np.array(clip.offsets or self.spec.skeleton.offsets)
+
+    @functools.cached_property
+    def _fingerprints(self) -> dict[str, bytes]:
+        return store.read_fingerprints(self.folder)
+
     def fingerprints(self, split: str) -> Fingerprints:
         """What a model that trains on `split` should remember of it."""
-        return Fingerprints(frozenset(map(self._fingerprint, self.clips(split))))
+        return Fingerprints(frozenset(self._fingerprints[clip.name] for clip in self.clips(split)))
 
     def without(self, seen: Fingerprints, split: str = "all") -> tuple["Dataset", list[str]]:
         """The dataset less those clips of `split` that share motion with `seen`, and their names."""
         clips = self.clips(split) if seen else []
-        pairs = matches([self._fingerprint(clip) for clip in clips], sorted(seen.clips)) if clips else set()
+        pairs = matches([self._fingerprints[clip.name] for clip in clips], sorted(seen.clips)) if clips else set()
         names = {clips[number].name for number, _ in pairs}
         rest = copy.copy(self)
         rest._entries = [entry for entry in self._entries if entry.name not in names]
         return rest, sorted(names)
 
-    def _fingerprint(self, clip: store.Entry) -> bytes:
-        return fingerprint(self.frames[clip.rows, :-1], self.description.stored_fps)
+    def _match(self, spec: Spec) -> rigs.Match | None:
+        """How the data's rig holds that of `spec`, or None if they are the same. Raises if it does not."""
+        if spec.pose != self.spec.pose:
+            raise SplError(f"The model or spec is for {spec.pose}, but the {self.name} data holds {self.spec.pose}.")
+        if spec.skeleton == self.spec.skeleton:
+            return None
+        if spec.pose == fields.POSITIONS:
+            return rigs.match_points(spec.skeleton, self.spec.skeleton)
+        return rigs.match_rig(spec.skeleton, spec.root, self.spec.skeleton)
 
     def stride(self, spec: Spec) -> float:
-        """Stored rows for each frame of `spec`. Raises if the spec is for another skeleton."""
-        joints = rigs.match_rig(spec.skeleton, spec.root, self.spec.skeleton).joints
-        if joints != list(range(self.spec.joints)):
+        """Stored rows for each frame of `spec`. Raises unless the stored joints are the spec's, in its order."""
+        if (match := self._match(spec)) and match.joints != list(range(self.spec.joints)):
             raise SplError(f"The {self.name} data has more joints than the spec, or has them in another order.")
         return self.description.stored_fps / spec.fps
 
@@ -78,27 +94,33 @@ class Dataset:
         augment: Augment | bool = False,
         seed: int = 0,
     ) -> Sampler:
-        """A function from a step to a random batch of NumPy arrays. `augment=True` mirrors half of the windows."""
+        """A function from a step to a random batch of NumPy arrays. `augment=True` mirrors about half of them."""
         spec = spec or self.spec
         return Sampler(
             self.frames,
             self.clips(split),
             spec,
-            self.stride(spec),
+            self.description.stored_fps / spec.fps,
             split=split,
             batch_size=_positive(batch_size, "batch_size"),
             seed=seed,
             augment=augment if isinstance(augment, Augment) else Augment(mirror=augment),
             mirror=self.description.mirror,
+            match=self._match(spec),
         )
 
     def fixed(self, split: str, spec: Spec | None = None, hop: int | None = None, piece: int | None = None) -> Windows:
-        """A window every `hop` frames (by default a seed's length), wherever `piece` frames (a window's) fit."""
+        """A window every `hop` frames (by default a seed's length), wherever `piece` frames (a window's) fit.
+
+        Those that hold a glitch are left out and counted in `glitched`.
+        """
         spec = spec or self.spec
         clips = self.clips(split)
         hop = spec.seed_frames if hop is None else _positive(hop, "hop")
         piece = piece or spec.seed_frames + spec.horizon
-        return fixed_windows(self.frames, clips, spec, [self.stride(spec)] * len(clips), hop, piece, split)
+        match, strides = self._match(spec), [self.description.stored_fps / spec.fps] * len(clips)
+        windows = fixed_windows(self.frames, clips, spec, strides, hop, piece, split)
+        return dataclasses.replace(windows, match=match).without_glitches(clips, split)
 
     def arrays(self, split: str, spec: Spec | None = None, hop: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The poses of a split's fixed windows, as NumPy `(seeds, futures)`."""

@@ -2,14 +2,13 @@
 
 import logging
 import shutil
-from pathlib import Path
 from typing import Any
 
 import filelock
 
 from spl_tf import files
-from spl_tf.datasets import store
 from spl_tf.datasets.dataset import Dataset
+from spl_tf.datasets.places import Places, places
 from spl_tf.datasets.sources import SOURCES
 from spl_tf.datasets.sources.base import VERSION, Source
 from spl_tf.errors import SplError, choose
@@ -29,24 +28,28 @@ def load_dataset(
         name: "walkers", "h36m", "amass" or "folder".
         source: The folder below which its files are; "walkers" has none.
         data_dir: Where prepared data goes. The default is `TFDS_DATA_DIR`, or else "~/tensorflow_datasets".
+            A URL such as "gs://bucket/folder" gets the TFDS records, while the packed clips stay on this machine.
         split_dir: For "amass" and "folder": holds train.txt, validation.txt and test.txt, with paths relative to
             `source`.
-        **options: For "amass", `splits` and `skip_bad`. For "folder", `fps`, `seed_ms`, `horizon_ms`, `up`,
-            `exclude_joints` and `skip_bad`. None means the default. The dataset cards describe them.
+        **options: For "amass", `splits`, `rates` and `skip_bad`. For "folder", `fps`, `model_fps`, `seed_ms`,
+            `horizon_ms`, `up`, `animation`, `exclude_joints` and `skip_bad`. None means the default. The dataset cards
+            describe them.
     """
     origin = choose(SOURCES, name, "dataset").create(source=source, split_dir=split_dir, **options)
-    root = store.data_root(data_dir)
+    where = places(data_dir)
     try:
-        packed = origin.packed(root)
-        if not packed.is_dir():
-            _prepare(origin, root, packed)
+        if not origin.packed(where.packed).is_dir():
+            _prepare(origin, where)
+        elif where.remote:  # The clips may have been packed for another data folder.
+            _build(origin, where)
     except OSError as error:
-        raise SplError(f"Could not prepare the {name} dataset in {root}: {error}") from error
-    return Dataset(packed)
+        raise SplError(f"Could not prepare the {name} dataset in {where.records}: {error}") from error
+    return Dataset(origin.packed(where.packed))
 
 
-def _prepare(origin: Source, root: Path, packed: Path) -> None:
+def _prepare(origin: Source, where: Places) -> None:
     """Packs the clips and writes their records. Each of the two appears whole or not at all."""
+    packed = origin.packed(where.packed)
     config, home = packed.parent, packed.parent.parent
     options_hash = origin.config.partition("_")[0]
     home.mkdir(parents=True, exist_ok=True)
@@ -56,12 +59,14 @@ def _prepare(origin: Source, root: Path, packed: Path) -> None:
         for leftover in config.glob("*"):  # From a killed run.
             if leftover.name != VERSION:
                 shutil.rmtree(leftover)
-        _build(origin, root)
+        origin.pack(where.packed)
+        _build(origin, where)
         for stale in sorted(set(home.glob(f"{options_hash}_*")) - {config}, reverse=True):
             shutil.rmtree(stale.rename(stale.with_suffix(".old")))  # Renamed first, so that no half of it is found.
 
 
-def _build(origin: Source, root: Path) -> None:
+def _build(origin: Source, where: Places) -> None:
+    """Writes the records, unless they are there."""
     import tensorflow as tf
 
     from spl_tf.datasets.builders import BUILDERS
@@ -70,9 +75,8 @@ def _build(origin: Source, root: Path) -> None:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        origin.pack(root)
-        BUILDERS[origin.name](data_dir=root, origin=origin).download_and_prepare()
-    except tf.errors.OpError as error:  # How TensorFlow reports a full disk.
+        BUILDERS[origin.name](data_dir=where.records, origin=origin).download_and_prepare()
+    except tf.errors.OpError as error:  # How TensorFlow reports a full disk or a bucket that it cannot reach.
         raise OSError(error.message) from error
     finally:
         logger.setLevel(level)

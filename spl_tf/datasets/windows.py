@@ -11,6 +11,7 @@ from spl_tf.datasets import store
 from spl_tf.datasets.store import Entry
 from spl_tf.errors import SplError
 from spl_tf.geometry import Mirror
+from spl_tf.rigs import Match
 from spl_tf.specs import Spec
 
 Arrays = dict[str, np.ndarray]
@@ -22,7 +23,7 @@ class Augment:
     """Random changes to training windows.
 
     Attributes:
-        mirror: Swap left and right in half of them, if the dataset has a mirror.
+        mirror: Swap left and right in each with even odds, if the dataset has a mirror.
         reverse: The share that is played backwards.
         speed: Play each at a rate between 1 / speed and speed.
     """
@@ -47,6 +48,8 @@ class Windows:
         strides: Rows from one frame to the next; negative plays backwards, and a fraction interpolates.
         actions: Each window's label, or -1.
         left_out: Why each clip that gave no window was left out, by name.
+        glitched: How many more windows there would be, but that they hold a glitch.
+        match: How the frames' rig holds the spec's, if they differ in joints or size.
     """
 
     frames: np.ndarray
@@ -55,6 +58,8 @@ class Windows:
     strides: np.ndarray
     actions: np.ndarray
     left_out: dict[str, str] = dataclasses.field(default_factory=dict)
+    glitched: int = 0
+    match: Match | None = None
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -67,11 +72,13 @@ class Windows:
         """Reads `(seed, future)`, each a dict of arrays. A `mirror` is applied to the windows that `reflect` picks."""
         seed_frames = self.spec.seed_frames
         rows = self.starts[:, None] + self.strides[:, None] * np.arange(seed_frames + self.spec.horizon)
-        whole = store.read(self.frames, rows)
+        whole = store.read(self.frames, rows, self.spec.pose)
         if mirror:
             picked = {name: values[reflect] for name, values in whole.items()}
             for name, values in fields.mirrored(picked, mirror).items():
                 whole[name][reflect] = values
+        if self.match:
+            whole = {name: _matched(name, values, self.match) for name, values in whole.items()}
         seed, future = (
             {name: np.ascontiguousarray(values) for name, values in fields.cut_frames(whole, part).items()}
             for part in (slice(seed_frames), slice(seed_frames, None))
@@ -79,6 +86,24 @@ class Windows:
         if self.spec.actions:
             seed[fields.ACTION] = self.actions.astype(np.int32)
         return seed, future
+
+    def without_glitches(self, entries: Sequence[Entry], split: str) -> "Windows":
+        """Those that hold no glitch of `entries`, with the others counted. Raises if none is left."""
+        steps = np.sort([entry.start + step for entry in entries for step in entry.glitches])
+        ends = self.starts + self.strides * (self.spec.seed_frames + self.spec.horizon - 1)
+        first, last = np.sort(np.round([self.starts, ends], 6), axis=0)
+        sound = np.searchsorted(steps, np.floor(first)) == np.searchsorted(steps, np.ceil(last))
+        if not sound.any():
+            raise SplError(f"The {split!r} split has no windows: each of its {len(self)} holds a glitch.")
+        return dataclasses.replace(self[sound], glitched=int((~sound).sum()))
+
+
+def _matched(name: str, values: np.ndarray, match: Match) -> np.ndarray:
+    """A field's values on the wanted rig: its joints, at its size."""
+    axes = fields.FIELDS[name].axes
+    if "joints" in axes:
+        values = np.take(values, match.joints, axis=1 + axes.index("joints"))
+    return values / match.scale if name in (fields.POSITIONS, fields.ROOT_POSITIONS) else values
 
 
 def frames_at(entry: Entry, stride: float) -> int:
@@ -116,8 +141,8 @@ def fixed_windows(
 class Sampler:
     """Random training batches, each a pure function of the seed and the step.
 
-    Every stored row at which a window fits is an equally likely start, so data stored above the spec's rate is used in
-    all its phases.
+    Every stored row at which a window fits without a glitch is an equally likely start, so data stored above the spec's
+    rate is used in all its phases.
     """
 
     def __init__(
@@ -132,12 +157,21 @@ class Sampler:
         seed: int,
         augment: Augment,
         mirror: Mirror | None,
+        match: Match | None = None,
     ) -> None:
         self._frames, self._spec, self._stride, self._seed, self._augment = frames, spec, stride, seed, augment
         self._mirror = mirror if augment.mirror else None
         self._length = spec.seed_frames + spec.horizon
-        short = _long_enough(entries, [stride] * len(entries), self._length, split)
-        usable = [(entry.start, entry.frames - 1, entry.action) for entry in entries if entry.name not in short]
+        self._match = match
+        _long_enough(entries, [stride] * len(entries), self._length, split)
+        stretches = [
+            (rows.start, rows.stop - rows.start - 1, entry.action) for entry in entries for rows in entry.stretches
+        ]
+        usable = [
+            (start, span, action) for start, span, action in stretches if span / stride + 1e-9 >= self._length - 1
+        ]
+        if not usable:
+            raise SplError(f"The {split!r} split has no windows: no {self._length} frames of it are free of glitches.")
         self._starts, self._spans, self._actions = map(np.array, zip(*usable))
         self._ends = np.cumsum(np.floor(self._spans - stride * (self._length - 1) + 1e-6) + 1)
         self.batch_size = batch_size
@@ -145,12 +179,12 @@ class Sampler:
 
     def __call__(self, step: int) -> Batch:
         """The batch for `step`."""
-        place, offset, speed, direction = np.random.default_rng([self._seed, step]).random((4, self.batch_size))
+        place, offset, speed, direction, side = np.random.default_rng([self._seed, step]).random((5, self.batch_size))
         clips = np.searchsorted(self._ends, place * self._ends[-1], side="right")
         spans, gaps = self._spans[clips], self._length - 1
         strides = np.minimum(self._stride * self._augment.speed ** (2 * speed - 1), spans / gaps)
         starts = self._starts[clips] + np.floor(offset * (np.floor(spans - strides * gaps + 1e-7) + 1))
         backwards = direction < self._augment.reverse
         starts, strides = np.where(backwards, starts + strides * gaps, starts), np.where(backwards, -strides, strides)
-        windows = Windows(self._frames, self._spec, starts, strides, self._actions[clips])
-        return windows.cut(self._mirror, slice(None, None, 2))
+        windows = Windows(self._frames, self._spec, starts, strides, self._actions[clips], match=self._match)
+        return windows.cut(self._mirror, side < 0.5)

@@ -6,24 +6,25 @@ A clip's fingerprint is a hash of its poses, which finds exact copies, and its a
 import dataclasses
 import hashlib
 import lzma
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from spl_tf import limits
+from spl_tf import fields, limits
 from spl_tf.errors import SplError
 from spl_tf.fingerprints.activity import activity
 from spl_tf.fingerprints.matching import similar
 
-__all__ = ["Fingerprints", "compress", "expand", "fingerprint", "matches"]
+__all__ = ["Fingerprints", "compress", "expand", "fingerprint", "matches", "twins"]
 
 _HASH_BYTES = 8
 _CURVE = "<i2"
+_FILTERS = [{"id": lzma.FILTER_LZMA2, "dict_size": 2**16}]  # The default takes 94 MB and gains nothing here.
 
 
-def fingerprint(poses: np.ndarray, fps: float, pose: str = "rotations") -> bytes:
+def fingerprint(poses: np.ndarray, fps: float, pose: str = fields.ROTATIONS) -> bytes:
     """The fingerprint of one clip. `poses` `(frames, joints, 3)` are the field that `pose` names."""
-    exact = hashlib.sha256((poses.astype("<f4") + 0).tobytes())  # Adding 0 turns -0 into 0.
+    exact = hashlib.sha256(np.add(poses, 0, dtype="<f4", order="C"))  # Adding 0 turns -0 into 0.
     return exact.digest()[:_HASH_BYTES] + activity(poses, fps, pose).astype(_CURVE).tobytes()
 
 
@@ -43,6 +44,17 @@ def matches(clips: Sequence[bytes], others: Sequence[bytes] | None = None) -> se
     return {(one, other) for one, other in pairs if others is not None or one != other}
 
 
+def twins(clips: Mapping[str, bytes]) -> dict[str, str]:
+    """For each name, the first name among the clips that share a recording with it, directly or through others."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    pairs = np.array(sorted(matches(list(clips.values()))), int).reshape(-1, 2)
+    _, groups = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(clips),) * 2), directed=False)
+    firsts: dict[int, str] = {}
+    return {name: firsts.setdefault(group, name) for name, group in zip(clips, groups)}
+
+
 def compress(clips: Sequence[bytes]) -> np.ndarray:
     """Fingerprints, in their order, as a uint8 array of about 8 bytes for each second of motion."""
     curves = [_curve(clip) for clip in clips]
@@ -51,7 +63,7 @@ def compress(clips: Sequence[bytes]) -> np.ndarray:
     folded = ((changes << 1) ^ (changes >> 15)).astype(_CURVE)  # 0, -1, 1, -2 become 0, 1, 2, 3.
     planes = folded.view(np.uint8).reshape(-1, 2).T  # The high bytes are nearly all zero.
     hashes = b"".join(clip[:_HASH_BYTES] for clip in clips)
-    return np.frombuffer(lzma.compress(lengths.tobytes() + hashes + planes.tobytes()), np.uint8)
+    return np.frombuffer(lzma.compress(lengths.tobytes() + hashes + planes.tobytes(), filters=_FILTERS), np.uint8)
 
 
 def expand(array: np.ndarray) -> list[bytes]:

@@ -14,14 +14,15 @@ _AROUND = np.arange(-3, 4)  # The values that describe a landmark.
 _NEIGHBOURS = 6  # Landmarks tried for each one.
 _NEAR = 0.25  # The distance beyond which two landmarks are not worth trying.
 _SHORTEST = 6  # Values in the shortest curve that is compared.
-_STRETCH = round(4 * RATE)  # Values compared at most.
+# Values compared at most: first a few, which is quick, and then more, since steady motion can agree by chance.
+_STRETCHES = (round(3 * RATE), round(10 * RATE))
 _OVERLAP = round(2 * RATE)  # Curves must share this many, unless one lies within the other.
 # How far curves may differ, as a share of how much they vary, by the number of values that they share. A short
 # stretch of two walks can be much alike, and a long one cannot.
-_TOLERANCES = {_SHORTEST: 0.02, 12: 0.05, 20: 0.09, _STRETCH: 0.13}
+_TOLERANCES = {_SHORTEST: 0.02, 12: 0.06, 16: 0.1, 24: 0.15, 32: 0.17}
 _GAIN_WEIGHT = 0.2  # A steady ratio between curves counts for less: resampling slows all quick motion a little.
 _PADDING = 8  # Values between curves, so that the spline of one does not reach into the next.
-_CHUNK = 8192  # Pairs compared at once.
+_CHUNK = 1024  # Pairs compared at once.
 
 
 class _Curves:
@@ -75,24 +76,26 @@ def similar(curves: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> set[t
     pairs: set[tuple[int, int]] = set()
     for start in range(0, len(tried), _CHUNK):
         ones, twos = tried[start : start + _CHUNK].T
-        agree = _mismatch(ours, ones, theirs, twos) < 1
-        found = ours.numbers[ours.owners[ones[agree]]], theirs.numbers[theirs.owners[twos[agree]]]
+        for stretch in _STRETCHES:
+            agree = _mismatch(ours, ones, theirs, twos, stretch) < 1
+            ones, twos = ones[agree], twos[agree]
+        found = ours.numbers[ours.owners[ones]], theirs.numbers[theirs.owners[twos]]
         pairs.update(zip(*(numbers.tolist() for numbers in found)))
     return pairs
 
 
-def _mismatch(ours: _Curves, ones: np.ndarray, theirs: _Curves, twos: np.ndarray) -> np.ndarray:
+def _mismatch(ours: _Curves, ones: np.ndarray, theirs: _Curves, twos: np.ndarray, stretch: int) -> np.ndarray:
     """How far curves differ when landmarks `ones` are laid on landmarks `twos`. Under 1 is a match."""
     here, there = ours.places[ones], theirs.places[twos]
     before = np.stack([here - ours.firsts[ours.owners[ones]], there - theirs.firsts[theirs.owners[twos]]])
     after = np.stack([ours.lasts[ours.owners[ones]] - here, theirs.lasts[theirs.owners[twos]] - there])
     shared = before.min(axis=0) + after.min(axis=0)
-    counts = np.minimum(np.floor(shared + 1e-6) + 1, _STRETCH)
+    counts = np.minimum(np.floor(shared + 1e-6) + 1, stretch)
     enough = (counts >= _OVERLAP) | (shared > (before + after).min(axis=0) - 1)
 
     first = np.clip(-(counts - 1) / 2, -before.min(axis=0), after.min(axis=0) - (counts - 1))
-    offsets = first[:, None] + np.arange(_STRETCH)
-    weights = (np.arange(_STRETCH) < counts[:, None]) / counts[:, None]
+    offsets = first[:, None] + np.arange(stretch)
+    weights = (np.arange(stretch) < counts[:, None]) / counts[:, None]
 
     def mean(values: np.ndarray) -> np.ndarray:
         return (weights * values).sum(axis=1, keepdims=True)

@@ -14,7 +14,6 @@ from spl_tf.errors import SplError
 from spl_tf.geometry import rotmat_to_rotvec
 from spl_tf.io.clip import check_size
 from spl_tf.io.motion import Motion
-from spl_tf.io.npz import NoMotion
 
 _SPEC = specs.AMASS
 _VALUES = 9 * len(_SPEC.modelled)
@@ -113,7 +112,7 @@ def read_dip(path: files.PathLike) -> Motion:
     except Exception as error:  # A damaged pickle can raise almost anything.
         raise SplError(f"{path}: this is not a readable DIP pickle: {error}.") from None
     if not isinstance(content, dict) or "poses" not in content:
-        raise NoMotion(f"{path}: there is no key `poses`, so the file holds no motion.")
+        raise SplError(f"{path}: there is no key `poses`, so the file holds no motion.")
     try:
         with np.errstate(all="ignore"):
             matrices = _matrices(content["poses"])

@@ -3,28 +3,28 @@
 import abc
 import dataclasses
 import functools
-import hashlib
 import itertools
 import os
 import pickle
 import tempfile
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from pathlib import Path, PurePath
 from typing import IO, Any, ClassVar, Self, TypeVar
 
-import numpy as np
-
+from spl_tf import fields, io
 from spl_tf.datasets import store
-from spl_tf.datasets.store import Clip, Description
+from spl_tf.datasets.places import is_url
+from spl_tf.datasets.store import Clip, Description, digest
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton
 from spl_tf.geometry.interpolation import frame_step
-from spl_tf.io import NoMotion
-from spl_tf.io.motion import check_size
+from spl_tf.io.clip import check_size
 
 T = TypeVar("T")
 VERSION = "1.0.0"  # Raise it when the same files would give other clips.
+_WORKER_BYTES = 32 * 2**20  # Parsing this much text takes longer than starting a process.
+_BYTES_AT_ONCE = 256 * 2**20  # Of the files that are being read, which take several times that in memory.
 
 
 Plan = tuple[Description, Iterable[Clip]]
@@ -54,6 +54,7 @@ class Source(abc.ABC):
     summary: ClassVar[str]
     homepage: ClassVar[str | None] = None
     joints: ClassVar[int | None] = None
+    pose: ClassVar[str | None] = fields.ROTATIONS  # None where the files decide.
 
     @classmethod
     def create(cls, **options: Any) -> Self:
@@ -115,22 +116,24 @@ class FileSource(Source):
         return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()]
 
     def survey(
-        self, names: Iterable[str], look: Callable[[str], T], required: bool
+        self, names: Iterable[str], look: Callable[[str, Path], tuple[T, object]], shelf: Shelf, required: bool
     ) -> tuple[dict[str, T], dict[str, str]]:
-        """Calls `look` with each file's name. Returns what it gave, and the error of each file that it could not read.
+        """Reads each file once. Returns a summary of each, and the error of each that could not be read.
 
-        Files that hold no poses, such as AMASS's body shapes, are passed over unless `names` are `required`.
+        Args:
+            names: Keys of `paths`.
+            look: From a name and a path to the file's summary and contents. It may be run in other processes.
+            shelf: Takes the contents.
+            required: Whether AMASS's shape files are errors. Otherwise they are passed over.
         """
+        paths = {name: self.paths[name] for name in names}
         seen: dict[str, T] = {}
         errors: dict[str, str] = {}
-        for name in progress(list(names), "Reading files"):
-            try:
-                seen[name] = look(name)
-            except NoMotion as error:
-                if required:
-                    errors[name] = str(error)
-            except (SplError, OSError) as error:
-                errors[name] = str(error)
+        for result, name in zip(progress(_look_at_all(look, paths), len(paths), "Reading files"), paths):
+            if not isinstance(result, Exception):
+                seen[name], shelf[name] = result
+            elif required or not isinstance(result, io.NoMotion):
+                errors[name] = str(result)
         return seen, errors
 
     def leave_out(self, faults: Mapping[str, str], skip_bad: bool | None = None) -> dict[str, str]:
@@ -171,11 +174,14 @@ def clip_name(relative: PurePath) -> str:
     return unicodedata.normalize("NFC", relative.as_posix().encode(errors="backslashreplace").decode())
 
 
-def digest(value: object) -> str:
-    """A hash of an array's values as float32, or of any other value's `repr`."""
-    if isinstance(value, np.ndarray):
-        return hashlib.sha256((value.astype("<f4") + 0).tobytes()).hexdigest()  # Adding 0 turns -0 into 0.
-    return hashlib.sha256(ascii(value).encode()).hexdigest()
+def read(path: Path, fps: float | None, animation: str | int | None = None) -> io.Clip:
+    """Reads a file. `fps` is only for one that states no rate: each of the others would log that it was overruled."""
+    try:
+        return io.read_motion(path, animation=animation)
+    except io.NoRate:
+        if fps is None:
+            raise
+        return io.read_motion(path, fps=fps, animation=animation)
 
 
 def resampled_frames(path: Path, skeleton: Skeleton, frames: int, fps: float, new_fps: float) -> int:
@@ -188,16 +194,35 @@ def resampled_frames(path: Path, skeleton: Skeleton, frames: int, fps: float, ne
     return count
 
 
-def progress(items: Sequence[T], label: str) -> Iterable[T]:
+def _look_at_all(look: Callable[[str, Path], T], paths: Mapping[str, Path]) -> Iterator[T | Exception]:
+    """Each file's result or fault, in order. Much text is parsed on several cores."""
+    import joblib
+
+    sizes = [path.stat().st_size for path in paths.values() if path.suffix.lower() != ".npz" and path.exists()]
+    workers = min(joblib.cpu_count(), sum(sizes) // _WORKER_BYTES, _BYTES_AT_ONCE // max([1, *sizes]))
+    calls = (joblib.delayed(_attempt)(look, name, path) for name, path in paths.items())
+    return joblib.Parallel(max(workers, 1), return_as="generator")(calls)
+
+
+def _attempt(look: Callable[[str, Path], T], name: str, path: Path) -> T | Exception:
+    try:
+        return look(name, path)
+    except (SplError, OSError) as error:
+        return error
+
+
+def progress(items: Iterable[T], count: int, label: str) -> Iterable[T]:
     """`items`, with a progress bar if standard error is a terminal."""
     from rich.console import Console
     from rich.progress import track
 
     console = Console(stderr=True)
-    return track(items, label, console=console, transient=True) if console.is_terminal else items
+    return track(items, label, count, console=console, transient=True) if console.is_terminal else items
 
 
 def _folder(path: Any, option: str) -> Path:
+    if is_url(path):
+        raise SplError(f"`{option}` must be a folder on this machine, but is {path}. Copy or mount it first.")
     folder = Path(path).expanduser().resolve()
     if not folder.is_dir():
         raise SplError(

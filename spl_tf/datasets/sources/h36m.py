@@ -2,11 +2,13 @@
 
 import dataclasses
 import itertools
+from pathlib import Path
 
 from spl_tf import specs
-from spl_tf.datasets.sources.base import FileSource, Plan, Shelf, digest
+from spl_tf.datasets.sources.base import FileSource, Plan, Shelf
 from spl_tf.datasets.store import Clip, Description
 from spl_tf.errors import SplError
+from spl_tf.fingerprints import fingerprint, twins
 from spl_tf.geometry import humans
 from spl_tf.io import Motion, h36m
 
@@ -31,20 +33,15 @@ class H36mSource(FileSource):
 
     def plan(self, shelf: Shelf) -> Plan:
         located = self._locate()
-
-        def look(file: str) -> str:
-            shelf[file] = motion = h36m.read_h36m(self.paths[file])
-            return digest(motion.rotations[:, 1:])
-
-        seen, errors = self.survey(located.values(), look, required=True)
+        seen, errors = self.survey(located.values(), _look, shelf, required=True)
         missing = {
             name: f"{name}.txt is missing; expected both takes of all 15 actions by each subject."
             for name in _RECORDINGS
             if name not in located
         }
         self.leave_out({**errors, **missing})
-        self._refuse_copies({name: seen[file] for name, file in located.items()}, located)
-        clips = (_clip(name, shelf[file]) for name, file in located.items())
+        self._refuse_copies(twins({name: seen[file] for name, file in located.items()}), located)
+        clips = (_clip(name, shelf[file], seen[file]) for name, file in located.items())
         return Description(self.name, specs.H36M, h36m.FPS, "h36m_euler", humans.H36M_MIRROR), clips
 
     def _locate(self) -> dict[str, str]:
@@ -62,19 +59,24 @@ class H36mSource(FileSource):
             )
         return located
 
-    def _refuse_copies(self, digests: dict[str, str], located: dict[str, str]) -> None:
+    def _refuse_copies(self, groups: dict[str, str], located: dict[str, str]) -> None:
         pairs = [
             f"\n  {self.paths[located[one]]} and {self.paths[located[other]]}"
-            for one, other in itertools.combinations(digests, 2)
-            if digests[one] == digests[other] and _RECORDINGS[one][0] != _RECORDINGS[other][0]
+            for one, other in itertools.combinations(groups, 2)
+            if groups[one] == groups[other] and _RECORDINGS[one][0] != _RECORDINGS[other][0]
         ]
         if pairs:
             raise SplError(
                 "The same recording is in two splits, so a model would be scored on what it was trained on. "
-                f"Some mirrors of Human3.6M have this fault; get another copy. Equal poses are in:{''.join(pairs)}"
+                f"Some mirrors of Human3.6M have this fault; get another copy. It is in:{''.join(pairs)}"
             )
 
 
-def _clip(name: str, motion: Motion) -> Clip:
+def _look(name: str, path: Path) -> tuple[bytes, Motion]:
+    motion = h36m.read_h36m(path)
+    return fingerprint(motion.rotations, motion.fps), motion
+
+
+def _clip(name: str, motion: Motion, known: bytes) -> Clip:
     split, action = _RECORDINGS[name]
-    return Clip(name, split, motion.rotations, motion.root_positions, motion.fps, action)
+    return Clip(name, split, motion.rotations, motion.root_positions, motion.fps, action, fingerprint=known)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
-from spl_tf.datasets.sources.base import clip_name, digest
-from spl_tf.datasets.store import SPLITS
+from spl_tf.datasets.sources.base import clip_name
+from spl_tf.datasets.store import SPLITS, digest
 from spl_tf.errors import SplError
 
 UNLISTED = "in none of the list files"
@@ -49,14 +49,14 @@ def by_hash(key: str) -> str:
     return {18: "validation", 19: "test"}.get(int(digest(key), 16) % 20, "train")
 
 
-def join_copies(assigned: Mapping[str, str], digests: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
-    """Moves files with equal poses to the earliest of their splits. Returns the splits, and a note on each move."""
+def join_twins(assigned: Mapping[str, str], groups: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Moves the files of each group to the earliest of their splits. Returns the splits, and a note on each move."""
     first: dict[str, str] = {}
-    for name in sorted(digests, key=lambda name: SPLITS.index(assigned[name])):
-        first.setdefault(digests[name], name)
-    joined = {name: assigned[first[poses]] for name, poses in digests.items()}
+    for name in sorted(groups, key=lambda name: SPLITS.index(assigned[name])):
+        first.setdefault(groups[name], name)
+    joined = {name: assigned[first[group]] for name, group in groups.items()}
     notes = [
-        f"Moved {name} from {assigned[name]} to {split}: it has the same poses as {first[digests[name]]}."
+        f"Moved {name} from {assigned[name]} to {split}: it is the same recording as {first[groups[name]]}."
         for name, split in joined.items()
         if split != assigned[name]
     ]

@@ -1,18 +1,21 @@
-"""What is remembered of each file in a folder while the others are read, and which files share a rig."""
+"""Reads one file of a folder, and sums it up so that all files can be compared without holding them in memory."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from spl_tf import rigs
-from spl_tf.datasets.sources.base import digest
-from spl_tf.datasets.sources.folder import cleaning
-from spl_tf.geometry import Skeleton
-from spl_tf.io import Motion, read_motion
+from spl_tf import fields, geometry, io, rigs
+from spl_tf.datasets.sources.base import read
+from spl_tf.datasets.sources.folder import glitches
+from spl_tf.fingerprints import fingerprint
 
-_OTHER_UNIT = 2.2  # Performers differ less in size than this; inches and centimetres differ more.
+C = TypeVar("C", bound=io.Clip)
+_STILL = 2e-3  # Radians. Rounding in a file stays below it.
+_CHUNK_FRAMES = 2**13  # Handled at once, so that a long take needs little memory.
+_JUDGED_FRAMES = 32  # For the root and the size.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,97 +23,95 @@ class Take:
     """A summary of one file.
 
     Attributes:
-        skeleton: Its rig.
-        fps: Its frame rate.
-        frames: Its length.
-        digest: A hash of its poses.
-        size: About its performer's height.
-        pieces: The frames in each unbroken piece that cleaning leaves.
-        bridged: How many jumps cleaning bridged.
-        turns: For each joint, whether it turns.
+        sample: A few of its frames, spread evenly. It has the file's rig and rate.
+        frames: Its length, without held poses at its ends; 0 if it never moves.
+        dropped: How many frames those poses had.
+        glitches: The frames from which the step to the next is a fault of the recording.
+        fingerprint: By which copies of it are known.
         root: The joint that carries its body.
-        poses: A few frames' rotations `(samples, joints, 3)`.
-        offsets: Those frames' offsets, position channels included.
+        size: Its body's size.
+        moves: For each joint, whether it turns. Keypoints all count as moving.
     """
 
-    skeleton: Skeleton
-    fps: float
+    sample: io.Clip
     frames: int
-    digest: str
-    size: float
-    pieces: list[int]
-    bridged: int
-    turns: np.ndarray
+    dropped: int
+    glitches: np.ndarray
+    fingerprint: bytes
     root: int
-    poses: np.ndarray
-    offsets: np.ndarray
+    size: float
+    moves: np.ndarray
+
+    @property
+    def pose(self) -> str:
+        """The field that holds its pose."""
+        return fields.ROTATIONS if isinstance(self.sample, io.Motion) else fields.POSITIONS
 
 
-def look(path: Path, samples: int, keep: Callable[[list[Motion]], None]) -> Take:
-    """Reads and cleans a file, and keeps `samples` of its frames."""
-    motion = read_motion(path)
-    cleaned = cleaning.clean(motion)
-    keep(cleaned.pieces)
-    turns = np.zeros(len(motion.skeleton), bool)
-    for piece in cleaned.pieces:
-        turns |= cleaning.turning(piece)
-    longest = max(cleaned.pieces, key=len, default=motion)
-    some = longest.at(((np.arange(samples) + 0.5) * len(longest) / samples).astype(int), motion.fps)
-    root = rigs.find_root(motion.skeleton.parents, some.positions())
-    return Take(
-        skeleton=motion.skeleton,
-        fps=motion.fps,
-        frames=len(motion),
-        digest=digest(motion.rotations),
-        size=rigs.body_size(motion.skeleton.parents, some.positions(), root),
-        pieces=[len(piece) for piece in cleaned.pieces],
-        bridged=cleaned.bridged,
-        turns=turns,
+def look(
+    name: str, path: Path, *, fps: float | None, animation: str | int | None, samples: int
+) -> tuple[Take, io.Clip]:
+    """Reads a file. Returns its summary, with `samples` frames, and its clip."""
+    clip = read(path, fps, animation).replace(tracks={}, extras={}, source=None)
+    parents, recorded = clip.skeleton.parents, len(clip)
+    points = np.concatenate([part.positions().astype(np.float32) for part in chunks(clip)])
+    judged = points[_spread(recorded, _JUDGED_FRAMES)]
+    root = rigs.find_root(parents, judged)
+    size = rigs.body_size(parents, judged, root)
+    if isinstance(clip, io.Motion):
+        points = points[:, rigs.subtrees(parents)[root]]  # Props and IK targets may jump as they like.
+    points /= size
+    found = (glitches.in_joints if isinstance(clip, io.Motion) else glitches.in_keypoints)(points, clip.fps)
+    if points.shape[1] == 1:  # A single joint has no size by which to judge a jump.
+        found = found[:0]
+    kept = glitches.without_held_ends(points, found, clip.fps)
+    travels = glitches.reach(points[kept]) > 0
+    del points
+
+    clip = cut(clip, kept)
+    if isinstance(clip, io.Motion):
+        moves, known = _turning(clip), fingerprint(clip.rotations, clip.fps)
+    else:
+        moves, known = np.full(len(parents), travels), fingerprint(clip.positions(), clip.fps, fields.POSITIONS)
+    take = Take(
+        sample=clip.at(_spread(len(clip), samples), clip.fps),
+        frames=len(clip) if travels or moves.any() else 0,
+        dropped=recorded - len(clip),
+        glitches=found[(found >= kept.start) & (found < kept.stop - 1)] - kept.start,
+        fingerprint=known,
         root=root,
-        poses=some.rotations,
-        offsets=some.offsets(),
+        size=size,
+        moves=moves,
+    )
+    return take, clip
+
+
+def cut(clip: C, frames: slice) -> C:
+    """Some frames of a clip. Unlike a slice, it shares the memory of a motion's arrays."""
+    if not isinstance(clip, io.Motion):
+        return clip[frames]
+    translations = {joint: values[frames] for joint, values in clip.translations.items()}
+    return clip.replace(
+        rotations=clip.rotations[frames], root_positions=clip.root_positions[frames], translations=translations
     )
 
 
-def other_rigs(takes: Mapping[str, Take]) -> dict[str, str]:
-    """How each take differs that is not on the rig of most."""
-    groups: list[list[str]] = []
-    for name, take in takes.items():
-        same = next((group for group in groups if not _difference(take, takes[group[0]])), None)
-        if same is None:
-            groups.append(same := [])
-        same.append(name)
-    usual = max(groups, key=lambda group: (len(group), sum(takes[name].frames for name in group)), default=[])
-    return {
-        name: f"its rig is not that of {usual[0]}: {_difference(takes[name], takes[usual[0]])}."
-        for group in groups
-        if group is not usual
-        for name in group
-    }
+def chunks(clip: C) -> Iterator[C]:
+    """A clip in consecutive parts that are small enough for forward kinematics."""
+    if len(clip) <= _CHUNK_FRAMES:
+        return iter([clip])
+    return (cut(clip, slice(first, first + _CHUNK_FRAMES)) for first in range(0, len(clip), _CHUNK_FRAMES))
 
 
-def _difference(take: Take, usual: Take) -> str:
-    try:
-        joints = rigs.match_rig(usual.skeleton, usual.root, take.skeleton).joints
-    except rigs.OtherRig as error:
-        return error.reason
-    return "" if joints == list(range(len(take.skeleton))) else "it has more joints, or has them in another order"
+def _spread(frames: int, count: int) -> np.ndarray:
+    return ((np.arange(count) + 0.5) * frames / count).astype(int)
 
 
-def unit_scales(takes: Mapping[str, Take]) -> dict[str, float]:
-    """What to multiply each take's lengths by: 1, unless it is in another unit than most."""
-    usual = float(np.quantile([take.size for take in takes.values()], 0.5, method="lower"))
-    ratios = {name: usual / take.size for name, take in takes.items()}
-    return {name: ratio if max(ratio, 1 / ratio) > _OTHER_UNIT else 1.0 for name, ratio in ratios.items()}
-
-
-def repairs(takes: Collection[Take]) -> list[str]:
-    """A note on what cleaning changed, if it changed anything."""
-    frames = sum(take.frames for take in takes)
-    dropped = frames - sum(sum(take.pieces) for take in takes)
-    bridged, cuts = sum(take.bridged for take in takes), sum(len(take.pieces) - 1 for take in takes)
-    note = (
-        f"Cleaned all splits. Frames dropped as T-poses or other stray poses: {dropped} of {frames}. "
-        f"Jumps of a joint, bridged: {bridged}. Jumps of the whole body, cut: {cuts}."
-    )
-    return [note] if dropped or bridged or cuts else []
+def _turning(motion: io.Motion) -> np.ndarray:
+    turns = np.zeros(len(motion.skeleton), bool)
+    for part in chunks(motion):
+        # A few frames settle it for most joints.
+        for rotations in (part.rotations[_spread(len(part), 4)], part.rotations):
+            angles = geometry.angle_between_rotvecs(rotations[:, ~turns], motion.rotations[:1, ~turns])
+            turns[~turns] = (angles > _STILL).any(axis=0)
+    return turns
