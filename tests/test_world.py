@@ -77,6 +77,28 @@ def test_a_tracker_spoils_the_models_seeds_alone_and_the_same_way_in_any_batch(t
         spl_tf.evaluate(clean, turning, "world", points=["left"])
 
 
+def test_keypoints_score_as_their_rig_does_and_unseen_truth_is_passed_over(turning, tmp_path):
+    frames = turning.frames[None]
+    points = toys.SPEC.positions({"rotations": frames[:, :, :-1], "root_positions": frames[:, :, -1]})[0]
+    points[100:, 1] = np.nan  # One leg, from half a second after the first seed.
+    spec = toys.SPEC.replace(pose="positions")
+    clip = store.Clip("turn", "test", points, points[:, 0], 40)
+    store.pack(store.Description("toy", spec, 40), [clip], tmp_path / "data")
+    report, rig = (spl_tf.evaluate(toys.RigFree(), data, "world") for data in (Dataset(tmp_path / "data"), turning))
+    np.testing.assert_allclose(report.zero_velocity["root"]["mean"], rig.zero_velocity["root"]["mean"], rtol=1e-3)
+    assert report.metrics["pose"]["mean"][-1] == pytest.approx(np.mean([200, 0, 100]) * 2 * np.sin(0.5), rel=1e-3)
+    assert spl_tf.evaluate(lambda seeds: np.zeros((3, 20, 5, 3)), Dataset(tmp_path / "data")).protocol == "world"
+    with pytest.raises(SplError, match="needs rotations"):
+        spl_tf.evaluate(hold, Dataset(tmp_path / "data"), "amass")
+
+
+def test_windows_with_a_glitch_are_counted(tmp_path):
+    clip = store.Clip("jump", "test", toys.swings(1, 161)[0], np.zeros((161, 3)), 40, glitches=(5,))
+    report = spl_tf.evaluate(hold, toys.dataset(tmp_path / "data", [clip]), "world")
+    assert (report.windows, report.glitched_windows) == (2, 1)
+    assert "glitch in them: 1." in str(report) and "root" not in report.shares
+
+
 @pytest.fixture(scope="module")
 def h36m(tmp_path_factory):
     """Two windows a clip. The stored splits are the other protocols'."""

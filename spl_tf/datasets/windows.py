@@ -78,7 +78,7 @@ class Windows:
             for name, values in fields.mirrored(picked, mirror).items():
                 whole[name][reflect] = values
         if self.match:
-            whole = {name: _matched(name, values, self.match) for name, values in whole.items()}
+            whole = {name: matched(name, values, self.match) for name, values in whole.items()}
         seed, future = (
             {name: np.ascontiguousarray(values) for name, values in fields.cut_frames(whole, part).items()}
             for part in (slice(seed_frames), slice(seed_frames, None))
@@ -98,7 +98,7 @@ class Windows:
         return dataclasses.replace(self[sound], glitched=int((~sound).sum()))
 
 
-def _matched(name: str, values: np.ndarray, match: Match) -> np.ndarray:
+def matched(name: str, values: np.ndarray, match: Match) -> np.ndarray:
     """A field's values on the wanted rig: its joints, at its size."""
     axes = fields.FIELDS[name].axes
     if "joints" in axes:

@@ -10,7 +10,7 @@ import numpy as np
 
 from spl_tf import fields, rigs
 from spl_tf import geometry as g
-from spl_tf.datasets.windows import Arrays
+from spl_tf.datasets.windows import Arrays, matched
 from spl_tf.errors import SplError
 from spl_tf.evaluation.protocols.base import WORLD, Batch, Protocol
 from spl_tf.evaluation.tracker import Tracker
@@ -45,7 +45,8 @@ def point_spec(spec: Spec, joints: Sequence[int]) -> Spec:
     """The spec of some of a rig's joints as bare points."""
     parents = tree.subtree_parents(spec.skeleton.parents, joints)
     offsets = rigs.bones.bone_vectors(parents, rigs.rest_points(spec.skeleton)[:, joints])[0]
-    skeleton = g.Skeleton([spec.skeleton.names[joint] for joint in joints], parents, offsets, spec.skeleton.unit)
+    names = tuple(spec.skeleton.names[joint] for joint in joints)
+    skeleton = g.Skeleton(names, parents, offsets, spec.skeleton.unit)
     root = list(joints).index(spec.root)
     return spec.replace(skeleton=skeleton, modelled=range(len(joints)), root=root, pose=POSITIONS)
 
@@ -55,9 +56,10 @@ def from_model(model: Any, rules: Protocol, tracker: Tracker | None, batch_size:
     rig_free = hasattr(model, "predictor")
     if rig_free:
         model = model.predictor(point_spec(rules.spec, rules.joints) if tracker else rules.spec)
-        joints, scale = list(rules.joints if tracker else range(rules.spec.joints)), 1.0
+        match = rigs.Match(list(rules.joints if tracker else range(rules.spec.joints)), 1.0)
     else:
-        joints, scale = match_model(model.spec, rules)
+        match = match_model(model.spec, rules)
+    joints, scale = match
     if tracker and model.reads[0] != POSITIONS:
         raise SplError("`points`, `noise_mm` and `lost` need a model that reads keypoints; this one reads rotations.")
     if ROTATIONS not in model.writes and (rules.space != WORLD or not set(rules.joints) <= set(joints)):
@@ -75,7 +77,7 @@ def from_model(model: Any, rules: Protocol, tracker: Tracker | None, batch_size:
             seed.pop(ACTION, None)
         seed = fields.cut_frames(seed, slice(-model.spec.seed_frames, None))
         names = {*model.reads, *([SEEN] if model.reads[0] == POSITIONS else [])}
-        inputs = {name: _take(name, values, joints, 1 / scale) for name, values in seed.items() if name in names}
+        inputs = {name: matched(name, values, match) for name, values in seed.items() if name in names}
         if noise_size:
             future = _sampled(model, inputs, batch.numbers, rules, shares_seed=rig_free)
         else:
@@ -85,12 +87,6 @@ def from_model(model: Any, rules: Protocol, tracker: Tracker | None, batch_size:
         return _on_whole_rig(future, batch.seed, joints, scale, rules)
 
     return predict
-
-
-def _take(name: str, values: np.ndarray, joints: Sequence[int], scale: float) -> np.ndarray:
-    if "joints" in fields.FIELDS[name].axes:
-        values = values[:, :, joints]
-    return values * np.float32(scale) if name in (POSITIONS, ROOT_POSITIONS) else values
 
 
 def _sampled(model: Any, inputs: Arrays, numbers: np.ndarray, rules: Protocol, shares_seed: bool) -> Arrays:

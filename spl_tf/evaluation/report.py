@@ -80,7 +80,7 @@ class Report:
         if len(notes) > 10:
             notes[10:] = [f"... and {len(notes) - 10} more; the JSON report and `left_out` list them all."]
         if self.glitched_windows:
-            notes.append(f"Left out {self.glitched_windows} windows in which the recording has a glitch.")
+            notes.append(f"Windows left out because the recording has a glitch in them: {self.glitched_windows}.")
         return "\n".join([title, *table, *notes])
 
     __repr__ = __str__

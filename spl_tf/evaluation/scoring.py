@@ -74,7 +74,7 @@ def evaluate(
         dataset=data.name,
         split=split,
         left_out={**dict.fromkeys(trained_on, _TRAINED), **data.description.left_out, **windows.left_out},
-        glitched_windows=getattr(windows, "glitched", 0),
+        glitched_windows=windows.glitched,
         shares=rules.shares(ours, baseline),
         tracker={"points": len(rules.joints), "noise_mm": noise_mm, "lost": lost} if tracker else {},
     )
