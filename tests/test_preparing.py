@@ -17,7 +17,7 @@ import tensorflow_datasets as tfds
 from fake_data import splits_of, stored, write_amass, write_lists
 
 from spl_tf import specs
-from spl_tf.datasets import builders, load_dataset, store
+from spl_tf.datasets import builders, find_prepared, load_dataset, store
 from spl_tf.datasets.sources.amass import AmassSource
 from spl_tf.errors import SplError
 
@@ -136,6 +136,14 @@ def test_a_run_folder_of_the_first_release_still_knows_its_data(tmp_path):
     description = store.Description("amass", specs.AMASS, 60.0, "amass")
     store.pack(description, [store.Clip("a.npz", "train", rotations, np.zeros((2, 3)), 60.0)], tmp_path / "packed")
     assert store.unpack(tmp_path / "packed")[0].fingerprint == "430288c98394104d"
+
+
+def test_what_the_first_release_prepared_is_kept_and_found_by_its_fingerprint(source, tmp_path):
+    old = tmp_path / "prepared/amass/8a131ada81_a3012ec0e9/packed"
+    shutil.copytree(Path(__file__).parent / "stored/data_v1", old)
+    new = load_dataset("amass", source)
+    assert find_prepared("amass", store.unpack(old)[0].fingerprint).folder == old
+    assert find_prepared("amass", new.description.fingerprint) is None
 
 
 def test_opening_prepared_data_needs_no_tensorflow(source):

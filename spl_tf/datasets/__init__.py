@@ -1,7 +1,7 @@
 """Datasets: TFDS builders, packed clips and the windows cut from them."""
 
 from spl_tf.datasets.dataset import Dataset
-from spl_tf.datasets.loading import load_dataset
+from spl_tf.datasets.loading import find_prepared, load_dataset
 from spl_tf.datasets.windows import Augment, Windows
 
-__all__ = ["Augment", "Dataset", "Windows", "load_dataset"]
+__all__ = ["Augment", "Dataset", "Windows", "find_prepared", "load_dataset"]

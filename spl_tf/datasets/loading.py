@@ -1,5 +1,6 @@
 """Opens a dataset, and prepares it first if its source is new or has changed."""
 
+import json
 import logging
 import shutil
 from typing import Any
@@ -45,6 +46,18 @@ def load_dataset(
     except OSError as error:
         raise SplError(f"Could not prepare the {name} dataset in {where.records}: {error}") from error
     return Dataset(origin.packed(where.packed))
+
+
+def find_prepared(name: str, fingerprint: str, data_dir: files.PathLike | None = None) -> Dataset | None:
+    """The data with this fingerprint that the first release prepared, if it is still in `data_dir`.
+
+    Today the same AMASS files or folder give other clips, so a run from that release needs these to go on.
+    """
+    for path in sorted((places(data_dir).packed / name).glob("*/packed/index.json")):
+        index = json.loads(path.read_bytes())
+        if (index["format_version"], index["description"]["fingerprint"]) == (1, fingerprint):
+            return Dataset(path.parent)
+    return None
 
 
 def _prepare(origin: Source, where: Places) -> None:
