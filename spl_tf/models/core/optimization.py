@@ -91,9 +91,8 @@ class Optimization:
     def optimizer(self, steps: int | None = None) -> keras.Optimizer:
         """A new optimizer, for a run of `steps` if that is known."""
         schedules, cosine = keras.optimizers.schedules, self.schedule == "cosine"
-        rate: Any = schedules.ExponentialDecay(
-            self.learning_rate / (3 if cosine else 1), _STAIR_STEPS, self.decay, True
-        )
+        first = self.learning_rate / 3 if cosine else self.learning_rate
+        rate: Any = schedules.ExponentialDecay(first, _STAIR_STEPS, self.decay, staircase=True)
         if cosine and steps:
             warmup = steps // 20
             rate = schedules.CosineDecay(0.0, steps - warmup, warmup_target=self.learning_rate, warmup_steps=warmup)

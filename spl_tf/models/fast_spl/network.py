@@ -13,6 +13,8 @@ from spl_tf.layers.structured import HEADS
 from spl_tf.models.fast_spl.body import Observation
 
 _ACCELERATIONS = 6
+_ACCELERATION_SCALE = _POSE_SCALE = 2  # Bring these inputs near unit size.
+_SLOW_GAIN, _SQUARED_SLOWNESS = 2.1, 9  # Motion counts as slow up to 1 / sqrt(9) a second.
 _SPL_SCALE = 0.2  # Slows SPL, whose weights each see one joint's data, against the shared ones.
 
 
@@ -20,11 +22,17 @@ def _normalized(x: Tensor) -> Tensor:
     return x * ops.rsqrt(ops.mean(x * x, axis=-1, keepdims=True) + 1e-4)
 
 
+def _compressed(velocities: Tensor) -> Tensor:
+    """Linear for slow motion, and like a square root for fast motion, which would otherwise swamp it."""
+    return _SLOW_GAIN * velocities * ops.rsqrt(ops.sqrt(1 + _SQUARED_SLOWNESS * velocities * velocities))
+
+
 def _series(velocities: Tensor) -> Tensor:
     """`(tokens, 3, intervals, batch)` -> `(tokens, batch, 3, values)`, with the newest accelerations appended."""
     count = min(_ACCELERATIONS, velocities.shape[2] - 1)
     if count:
-        velocities = ops.concatenate([velocities, 2 * (velocities[:, :, :count] - velocities[:, :, 1 : count + 1])], 2)
+        changes = velocities[:, :, :count] - velocities[:, :, 1 : count + 1]
+        velocities = ops.concatenate([velocities, _ACCELERATION_SCALE * changes], axis=2)
     return ops.transpose(velocities, (0, 3, 1, 2))
 
 
@@ -62,7 +70,7 @@ class Network(keras.layers.Layer):
         self.readout = Linear(2 * (3 * terms + filters), kernel_initializer=scaled_glorot(0.05))
         connectivity = choose({"linear": None, **HEADS}, head, "head")
         self.structured = connectivity and StructuredPrediction(
-            parents, 6 * terms, head_units, connectivity, True, 0.05
+            parents, 6 * terms, head_units, connectivity, per_joint_context=True, output_scale=0.05
         )
         small = keras.initializers.RandomNormal
         # In float32 under any policy: they extrapolate from small differences. The first of each is always on.
@@ -72,13 +80,13 @@ class Network(keras.layers.Layer):
         ]
         self.built = True
 
-    def call(self, seen: Observation, flags: Tensor) -> list[Tensor]:
+    def call(self, observed: Observation, flags: Tensor) -> list[Tensor]:
         """Returns turning and spin, each `(3, tokens, terms, batch)`. `flags` `(tokens, batch, n)` are more inputs."""
         tokens, terms = self.tokens, self.terms
-        series = [_series(velocities) for velocities in (seen.turning, seen.spin, seen.speed)]
+        series = [_series(velocities) for velocities in (observed.turning, observed.spin, observed.speed)]
         flat = [ops.reshape(values, (tokens, -1, 3 * values.shape[-1])) for values in series]
-        compressed = [2.1 * values * ops.rsqrt(ops.sqrt(1 + 9 * values * values)) for values in flat]
-        x = self.embed(ops.concatenate([*compressed, 2 * seen.pose, flags], axis=-1))
+        compressed = list(map(_compressed, flat))
+        x = self.embed(ops.concatenate([*compressed, _POSE_SCALE * observed.pose, flags], axis=-1))
         x = x + ops.cast(self.identity, x.dtype)
         for block in self.blocks:
             x = block(x)
