@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +20,8 @@ def test_own_clips_go_from_training_to_a_forecast_and_a_served_model(tmp_path, m
     clips = fake_data.write_folder(tmp_path / "my clips [é]", map(fake_data.biped, range(5)))
     Path("tiny.flags").write_text("--set=units=8\n--set=blocks=1\n--steps=4\n--validations=1\n--noxla\n")
     assert main(["train", "--dataset=folder", f"--source={clips.name}", "--workdir=run", "--flagfile=tiny.flags"]) == 0
-    assert "zero-velocity" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert printed.startswith("Training with Keras on tensorflow") and "zero-velocity" in printed
 
     assert main(["evaluate", "--model=run", "--json=report.json"]) == 0
     report, scores = (json.loads(Path(name).read_text()) for name in ("report.json", "run/scores.json"))
@@ -33,9 +35,30 @@ def test_own_clips_go_from_training_to_a_forecast_and_a_served_model(tmp_path, m
     assert main(["export", "--model=run", "--output=served"]) == 0
     assert Path("served/saved_model.pb").exists()
 
+    before = {path: path.read_bytes() for path in [clip, *Path("run").glob("*.*")]}
+    for command in (
+        ["evaluate", "--json=run/config.json"],
+        ["evaluate", "--json=run/logs/../scores.json"],
+        ["evaluate", f"--json={clip}"],
+        ["predict", f"--input={clip}", "--output=run/checkpoint.npz"],
+        ["export", "--format=onnx", "--output=run/model.keras"],
+    ):
+        assert main([*command, "--model=run"]) == 1
+    assert before == {path: path.read_bytes() for path in before}
+
     clip.unlink()  # The other clips may now be split differently.
     assert main(["evaluate", "--model=run"]) == 1
     assert "not the data that run was trained on" in capsys.readouterr().err
+
+
+def test_train_says_when_a_gpu_is_present_but_unusable(tmp_path, monkeypatch, capsys):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'NVIDIA T4'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("spl_tf.training.devices._accelerators", list)
+    main(["train", "--steps=0"])
+    assert re.search(r"NVIDIA T4.* cannot be used.*spl_tf\[cuda\]", capsys.readouterr().err)
 
 
 def test_a_report_does_not_replace_a_pipe(tmp_path, capsys):
@@ -81,17 +104,17 @@ def test_a_mistake_gives_one_message_and_a_failing_status(command, message, caps
     assert not list(tmp_path.iterdir())
 
 
-def test_help_does_not_wait_for_tensorflow():
-    script = "import sys; from spl_tf.cli.main import main; main(['train', '--help']); print('keras' in sys.modules)"
-    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
-    assert "--workdir" in output and output.endswith("False\n")
+def test_help_and_the_list_of_models_do_not_wait_for_tensorflow():
+    script = "from spl_tf.cli.main import main, sys; main(['train', '--help']); main(['models']); print(*sys.modules)"
+    words = set(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split())
+    assert {"--workdir", *spl_tf.list_models(), "fast_spl_h36m", "fast_spl_smpl"} <= words
+    assert not {"keras", "tensorflow"} & words
 
 
-def test_models_lists_the_zoo_without_start_up_noise(monkeypatch):
+def test_tensorflow_starts_without_noise(monkeypatch):
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")  # The default on recent processors, and the noisier one.
-    done = subprocess.run([sys.executable, "-m", "spl_tf", "models"], capture_output=True, text=True)
-    assert {*spl_tf.list_models(), "fast_spl_h36m", "fast_spl_smpl"} <= set(done.stdout.split())
-    assert done.stderr == ""
+    command = [sys.executable, "-m", "spl_tf", "export", "--model=nowhere", "--output=out"]
+    assert subprocess.run(command, capture_output=True, text=True).stderr.startswith("Error: There is no model")
 
 
 @pytest.mark.parametrize("path", FLAGFILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -99,6 +122,11 @@ def test_each_flagfile_is_the_configuration_of_its_results(path, monkeypatch):
     monkeypatch.chdir(path.parents[2])  # Flagfiles include each other from the project's root.
     config = flags.to_config(flags.parse("train", [f"--flagfile={path}"]))
     results = [*path.parent.glob(f"{path.stem}.json"), *path.parent.glob(f"{path.stem}.seed*.json")]
+    if path.parent.name == "amass":  # The published sizes, which have no results: nothing may be changed.
+        assert (config.model, config.dataset, config.options, config.batch_size) == (path.stem, "amass", {}, 64)
+        assert config.model in spl_tf.list_models()
+    else:
+        assert results
     for result in results:
         ran = json.loads(result.read_text())["config"]
         assert (ran["model"], ran["dataset"]) == (config.model, config.dataset)

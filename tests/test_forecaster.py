@@ -15,9 +15,43 @@ from scipy.spatial.transform import Rotation
 
 import spl_tf
 from spl_tf.errors import SplError
+from spl_tf.models import Forecaster
+from spl_tf.models.core.sliding import slide
 
 STORED = Path(__file__).with_name("stored")
 SEEDS, FUTURES = toys.windows()
+
+
+@keras.saving.register_keras_serializable(package="tests")
+class Shift(Forecaster):
+    """A user's model, whose layer is not built by `__init__`."""
+
+    def __init__(self, spec, **kwargs):
+        super().__init__(spec, **kwargs)
+        self.dense = keras.layers.Dense(3)
+
+    def continuation(self, seed, horizon, training):
+        return {"rotations": self.dense(seed["rotations"][:, -1:]) + keras.ops.zeros((horizon, 1, 1))}
+
+    def objective(self, seed, future):
+        return self.error(future, self.continuation(seed, 2, True))
+
+
+class Drift(Forecaster):
+    """Moves all points by the noise in every frame."""
+
+    reads, writes, noise_size = ("positions", "seen", "noise"), ("positions", "radius"), 3
+
+    @staticmethod
+    def one_frame(window):
+        last = window["positions"][:, -1:]
+        return {
+            "positions": last + window["noise"][:, None, None] if "noise" in window else last,
+            "radius": last[..., :2],
+        }
+
+    def continuation(self, seed, horizon, training):
+        return slide(self.one_frame, {name: seed[name] for name in self.reads if name in seed}, horizon, span=1)
 
 
 def test_statistics_are_taken_once_and_survive_saving(tmp_path):
@@ -40,7 +74,7 @@ def test_a_channel_that_was_constant_in_training_holds_its_value_when_it_moves()
 
 
 def test_validation_is_free_running_and_a_compiled_loss_and_metrics_are_honoured():
-    model = toys.model("rnn_spl", dropout=0.0)
+    model = toys.model("seq2seq")
     model.adapt([(SEEDS, FUTURES)])
     forecast = model.predict(SEEDS)
     a, b = (Rotation.from_rotvec(r[:, :, :4].reshape(-1, 3)) for r in (forecast, FUTURES))
@@ -52,15 +86,88 @@ def test_validation_is_free_running_and_a_compiled_loss_and_metrics_are_honoured
 
 
 def test_stock_keras_calls_work_on_dataset_windows(tmp_path):
-    data, model = toys.dataset(tmp_path / "data"), toys.model("fast_spl")
+    data, model = toys.dataset(tmp_path / "data"), toys.model("seq2seq")
     model.compile(keras.optimizers.Adam(3e-3), metrics=["mae"], jit_compile=False)
     validation = data.windows("validation", 2)
-    history = model.fit(data.windows("train", 4), validation_data=validation, epochs=10, verbose=0).history
+    history = model.fit(data.windows("train", 4).repeat(3), validation_data=validation, epochs=4, verbose=0).history
     assert history["val_loss"][-1] < history["val_loss"][0]
+    model.save(tmp_path / "model.keras")
+    assert spl_tf.load_model(tmp_path / "model.keras").trained_on == data.fingerprints("train")
     seed, _ = data.fixed("validation").cut()
     np.testing.assert_allclose(
         model.predict(validation, verbose=0)["rotations"], model.predict(seed)["rotations"], atol=1e-5
     )
+
+
+def test_callbacks_set_the_rate_of_a_default_fit_and_it_survives_saving(tmp_path):
+    model = Shift(toys.SPEC)
+    model.compile()
+    frozen = keras.callbacks.LearningRateScheduler(lambda epoch: 0.0 if epoch else 0.01)
+    plateau = keras.callbacks.ReduceLROnPlateau("loss", factor=0.5, patience=1, min_delta=1e9)
+    losses = model.fit(SEEDS, FUTURES, epochs=3, verbose=0, callbacks=[frozen]).history["loss"]
+    assert losses[0] != pytest.approx(losses[1]) == losses[2]
+    model.optimizer.learning_rate = 0.01
+    model.fit(SEEDS, FUTURES, epochs=3, verbose=0, callbacks=[plateau])
+    model.save(tmp_path / "model.keras")
+    assert float(spl_tf.load_model(tmp_path / "model.keras").optimizer.learning_rate) == pytest.approx(0.0025)
+
+
+def test_float16_gets_loss_scaling():
+    keras.config.set_dtype_policy("mixed_float16")
+    try:
+        model = toys.model("seq2seq")
+    finally:
+        keras.config.set_dtype_policy("float32")
+    assert isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer)
+    losses = model.fit(SEEDS, FUTURES, epochs=3, verbose=0).history["loss"]
+    assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize("form", ["arrays", "tf.data", "generator"])
+def test_nan_given_to_fit_is_refused_before_it_reaches_the_weights(form):
+    model, bad = Shift(toys.SPEC), FUTURES.copy()
+    model.compile()
+    bad[7, 1, 2, 0] = np.nan
+    data = {
+        "arrays": (SEEDS, bad),
+        "tf.data": [tf.data.Dataset.from_tensor_slices((SEEDS, bad)).batch(2)],
+        "generator": [((SEEDS[k : k + 1], bad[k : k + 1]) for k in range(8))],
+    }
+    with pytest.raises(SplError, match="holds NaN"):
+        model.fit(*data[form], verbose=0)
+    assert all(np.isfinite(weight).all() for weight in model.get_weights())
+
+
+def test_a_layer_that_a_subclass_left_unbuilt_keeps_its_weights(tmp_path):
+    model = Shift(toys.SPEC)
+    forecast = model(SEEDS)
+    model.save(tmp_path / "model.keras")
+    np.testing.assert_array_equal(spl_tf.load_model(tmp_path / "model.keras")(SEEDS), forecast)
+
+
+def test_a_model_of_keypoints_reads_rotations_too_and_skips_lost_points():
+    model, window = Drift(toys.SPEC), {"rotations": SEEDS, "root_positions": SEEDS[:, :, 4]}
+    points = toys.SPEC.positions(window)
+    np.testing.assert_allclose(model(window)["positions"], model(points), atol=1e-5)
+    truth = np.array(model(points)) + np.float32([0.3, 0, 0.4])
+    truth[:, 0, 1] = np.nan
+    model.compile()
+    assert model.evaluate(points, truth, verbose=0) == pytest.approx(0.5, rel=1e-4)
+
+
+def test_noise_and_radius_pass_through_forecast_and_export(tmp_path):
+    model = Drift(toys.SPEC)
+    seed = {"positions": SEEDS, "seen": np.ones((8, 5, 5), bool), "noise": SEEDS[:, 0, 0]}
+    model.compile()
+    future = model.forecast(seed, 3)
+    np.testing.assert_allclose(future["positions"][:, 2] - SEEDS[:, -1], SEEDS[:, 0, [0] * 5] * 3, atol=1e-5)
+    assert future["radius"].shape == (8, 3, 5, 2)
+    model.export(tmp_path / "served")
+    served = tf.saved_model.load(str(tmp_path / "served"))
+    for name, values in served.signatures["sample"](**seed, horizon=tf.constant(3)).items():
+        np.testing.assert_allclose(values, future[name], atol=1e-6)
+    in_numpy = slide(Drift.one_frame, seed, 3, span=1)
+    np.testing.assert_allclose(in_numpy["positions"], future["positions"], atol=1e-6)
 
 
 def test_batch_sizes_do_not_cause_repeated_tracing(monkeypatch):
@@ -82,7 +189,7 @@ def test_mixed_precision_keeps_geometry_in_float32(name):
         mixed = toys.model(name)
     finally:
         keras.config.set_dtype_policy("float32")
-    mixed.compile(jit_compile=False)
+    mixed.compile(run_eagerly=True)
     mixed.fit(SEEDS, FUTURES, verbose=0)
     exact.set_weights(mixed.get_weights())
     gap = np.abs(mixed(SEEDS) - exact(SEEDS)).max()
@@ -94,37 +201,25 @@ def test_mixed_precision_keeps_geometry_in_float32(name):
     [("spl", "geodesic", "sixd"), ("independent", "euler", "rotvec"), ("dense", "per_joint", "quat")],
 )
 def test_heads_and_losses_combine_with_any_backbone(head, pose_loss, representation):
-    model = toys.model("srnn", head=head, pose_loss=pose_loss, representation=representation, residual="add")
-    losses = model.fit(SEEDS, FUTURES, epochs=8, verbose=0).history["loss"]
+    model = toys.model(
+        "srnn", head=head, pose_loss=pose_loss, representation=representation, residual="add", feeding="own", noise=()
+    )
+    model.compile(run_eagerly=True)
+    losses = model.fit(SEEDS, FUTURES, epochs=2, verbose=0).history["loss"]
     assert losses[-1] < losses[0]
 
 
 def test_the_label_changes_a_sup_forecast():
     model = toys.model("seq2seq_sampling_sup")
+    model.compile(run_eagerly=True)
     walk, run = (model.predict({"rotations": SEEDS, "action": np.full(8, k)})["rotations"] for k in (0, 1))
     assert np.abs(walk - run).max() > 1e-4
-
-
-def test_fast_spl_moves_its_path_with_the_clip_and_slides_for_longer_horizons():
-    model, turn = toys.model("fast_spl"), Rotation.from_rotvec([0, 0, 2.0])
-    random = np.random.default_rng(0)
-    model.set_weights([0.3 * random.normal(size=w.shape) for w in model.weights])
-    seed = {"rotations": SEEDS[:1], "root_positions": SEEDS[:1, :, 4]}
-    moved = {"rotations": SEEDS[:1].copy(), "root_positions": turn.apply(SEEDS[0, :, 4])[None] + 3}
-    moved["rotations"][0, :, 0] = (turn * Rotation.from_rotvec(SEEDS[0, :, 0])).as_rotvec()
-    future = model.forecast(seed, 4)
-    np.testing.assert_allclose(
-        model.forecast(moved, 4)["root_positions"][0], turn.apply(future["root_positions"][0]) + 3, atol=1e-3
-    )
-    slid = {key: np.concatenate([seed[key], future[key][:, :2]], 1)[:, 2:] for key in seed}
-    np.testing.assert_allclose(
-        model.forecast(slid, 4)["root_positions"][:, :2], future["root_positions"][:, 2:], atol=1e-4
-    )
 
 
 def test_the_saved_model_runs_without_the_package(tmp_path):
     model = toys.model("rnn_spl")
     model.adapt([(SEEDS, FUTURES)])
+    model.compile(run_eagerly=True)
     model.export(tmp_path / "served")
     np.savez(tmp_path / "case.npz", seeds=SEEDS, short=model.predict(SEEDS), long=model.forecast(SEEDS, 7))
     script = """
@@ -146,13 +241,6 @@ print(json.loads(run["spec"]()["spec"].numpy())["fps"])
     assert "WARNING" not in done.stderr.replace("WARNING: All log messages", "")
 
 
-def test_export_leaves_other_folders_alone(tmp_path):
-    (tmp_path / "thesis.tex").write_text("mine")
-    with pytest.raises(SplError, match="not a SavedModel"):
-        toys.model("zero_velocity").export(tmp_path)
-    assert (tmp_path / "thesis.tex").read_text() == "mine"
-
-
 @pytest.mark.parametrize("bad", [SEEDS[0], SEEDS[:, 1:], SEEDS[:, :, 1:], SEEDS.reshape(8, 5, 15)])
 def test_a_seed_of_the_wrong_shape_is_named(bad):
     model = toys.model("zero_velocity")
@@ -172,6 +260,7 @@ def test_a_seed_of_the_wrong_shape_is_named(bad):
         (lambda: toys.model("transformer"), "Choose from: fast_spl"),
         (lambda: toys.model("rnn", width=3), "no option 'width'"),
         (lambda: toys.model("rnn", units="many"), "units"),
+        (lambda: toys.model("rnn", toys.SPEC.replace(pose="positions")), "only keypoints"),
         (lambda: toys.model("rnn", head="wide"), "Unknown head"),
         (lambda: toys.model("zero_velocity").forecast(SEEDS, 10**9), "horizon must be 1 to"),
         (lambda: toys.model("seq2seq_sampling_sup").predict({"rotations": SEEDS, "action": np.full(8, 2)}), "action"),

@@ -1,11 +1,15 @@
 import dataclasses
+import itertools
+import shutil
 import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import spl_tf
 from spl_tf import Skeleton, Spec, SplError
+from spl_tf.models.core import saved_model
 from spl_tf.serving import export, load_exported, runtimes
 
 SPEC = Spec(Skeleton("abc", [-1, 0, 1], np.eye(3)), "y", (0, 1), fps=20, seed_frames=6, horizon=2)
@@ -19,7 +23,7 @@ def still():
 
 
 @pytest.mark.parametrize("format", RUNTIMES)
-@pytest.mark.parametrize(("name", "sizes"), [("fast_spl", {}), ("rnn_spl", {"units": 16})])
+@pytest.mark.parametrize(("name", "sizes"), [("fast_spl", {"blocks": 1}), ("rnn_spl", {"units": 16})])
 def test_another_runtime_gives_the_models_forecast(tmp_path, name, sizes, format):
     pytest.importorskip(RUNTIMES[format])
     model, random = spl_tf.create_model(name, SPEC, **sizes), np.random.default_rng(0)
@@ -31,20 +35,51 @@ def test_another_runtime_gives_the_models_forecast(tmp_path, name, sizes, format
     export(model, tmp_path / "modèle 1", format, root_motion=name == "fast_spl")
     found = load_exported(tmp_path / "modèle 1", format)(inputs)
     assert found.keys() == inputs.keys()
-    for key, expected in model.forecast(inputs).items():
+    for key, expected in model(inputs).items():
         np.testing.assert_allclose(found[key], expected, atol=1e-4)
 
 
-def test_a_saved_model_replaces_only_an_earlier_one(still, tmp_path):
-    for _ in range(2):
-        export(still, tmp_path / "served")
-    found = load_exported(tmp_path / "served")({"rotations": STEPS[:, :, :3]})
+@pytest.fixture(scope="module")
+def exported(still, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "served"
+    still.export(path)
+    return path
+
+
+def test_a_saved_model_replaces_an_earlier_one(still, exported):
+    export(still, exported)
+    found = load_exported(exported)({"rotations": STEPS[:, :, :3]})
     np.testing.assert_allclose(found["rotations"], STEPS[:, [-1, -1], :3], atol=1e-6)
-    (tmp_path / "served" / "notes.txt").write_text("mine")
-    for format, message in {"saved_model": "not a SavedModel's", "onnx": "needs a file", "fbx": "Unknown"}.items():
-        with pytest.raises(SplError, match=message):
-            export(still, tmp_path / "served", format)
-    assert (tmp_path / "served" / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("beside_an_export", [False, True])
+@pytest.mark.parametrize(
+    "name", ["notes.txt", "assets/textures/hero.png", "variables/mine.csv", "assets.extra/warmup", "saved_model.pb"]
+)
+def test_no_export_removes_a_file_that_it_did_not_write(still, exported, tmp_path, name, beside_an_export):
+    if beside_an_export:
+        shutil.copytree(exported, tmp_path, dirs_exist_ok=True)
+    mine = tmp_path / name
+    mine.parent.mkdir(parents=True, exist_ok=True)
+    mine.write_text("mine")
+    for target, format in itertools.product([tmp_path, mine], runtimes.FORMATS):
+        with pytest.raises(SplError, match=r"Name a|needs a file"):
+            export(still, target, format)
+    with pytest.raises(SplError, match="Name a new or an empty folder"):
+        still.export(tmp_path)
+    assert mine.read_text() == "mine"
+
+
+def test_a_full_disk_gives_one_message_and_leaves_nothing(still, tmp_path, monkeypatch):
+    def fill(model, path):
+        path.mkdir()
+        raise tf.errors.ResourceExhaustedError(None, None, "No space left on device")
+
+    monkeypatch.setattr(saved_model, "write", fill)
+    for call in (still.export, lambda path: export(still, path)):
+        with pytest.raises(SplError, match="No space left"):
+            call(tmp_path / "served")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("error", [0.01, np.nan])

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import filelock
+import keras
 import numpy as np
 import pytest
 import toys
@@ -17,13 +18,17 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import spl_tf
 from spl_tf.datasets import Dataset
 from spl_tf.errors import SplError
+from spl_tf.models import BaseModel, zoo
 from spl_tf.training import Config, checkpoint, folder, train
+from spl_tf.training.task import Task
 
 # Dropout, a step counter and a schedule: all of them must survive a restart.
 OPTIONS = {"units": 8, "layers": 1, "dropout": 0.2, "truth_decay": 0.98, "schedule": "cosine"}
 CONFIG = Config("quaternet", OPTIONS, steps=100, batch_size=4, validations=2, keep="last", mirror=True, xla=False)
 # The gradient is always clipped, and nothing is random, so that several devices must agree with one.
-SHARED = Config("seq2seq_spl", {"units": 8, "head_units": 8, "clip": 0.01}, steps=6, batch_size=8, validations=1)
+SHARED = Config(
+    "seq2seq_spl", {"units": 8, "head_units": 8, "clip": 0.01}, steps=6, batch_size=8, validations=1, xla=False
+)
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +103,76 @@ def test_a_run_folder_is_not_shared_or_overwritten(data, unbroken, tmp_path):
         train(CONFIG, tmp_path, data)
 
 
+def test_a_run_without_its_checkpoint_keeps_its_model(data, unbroken, tmp_path):
+    shutil.copytree(unbroken[0], tmp_path, dirs_exist_ok=True)
+    (tmp_path / "checkpoint.npz").unlink()
+    train(CONFIG, tmp_path, data, lambda *_: pytest.fail("A finished run is not trained again."))
+    assert (tmp_path / "scores.json").read_bytes() == (unbroken[0] / "scores.json").read_bytes()
+    (tmp_path / "scores.json").unlink()
+    with pytest.raises(SplError, match="cannot go on"):
+        train(CONFIG, tmp_path, data)
+    assert (tmp_path / "model.keras").read_bytes() == (unbroken[0] / "model.keras").read_bytes()
+
+
+def test_a_checkpoint_does_not_depend_on_the_order_of_the_layers(tmp_path):
+    def made(*names):
+        model = BaseModel()
+        for name in names:
+            setattr(model, name, keras.layers.Dense(2))
+            getattr(model, name).build((2,))
+        model.compile()
+        model.optimizer.build(model.trainable_variables)
+        return model
+
+    first, second = made("a", "b"), made("b", "a")
+    first.optimizer.apply([keras.ops.ones((2, 2))], [first.a.kernel])
+    checkpoint.save(tmp_path, checkpoint.run_state(first), folder.Progress())
+    checkpoint.restore(tmp_path, checkpoint.run_state(second))
+    for model in (first, second):
+        model.optimizer.apply([keras.ops.eye(2)], [model.a.kernel])
+    np.testing.assert_array_equal(second.a.kernel, first.a.kernel)
+    np.testing.assert_array_equal(second.b.kernel, first.b.kernel)
+
+
+@keras.saving.register_keras_serializable(package="tests")
+class Level(BaseModel):
+    """A model without a rig: one number, which rises as it trains."""
+
+    def __init__(self, spec=None, **kwargs):
+        super().__init__(**kwargs)
+        self.level = self.add_weight((), "zeros")
+
+    def call(self, inputs):
+        return inputs + self.level
+
+    def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+        return -keras.ops.mean(y_pred)
+
+
+class Overshooting(Task):
+    """Its validation error is lowest at the level 0.3."""
+
+    def prepare(self, config, model):
+        self.validates = True
+
+    def batch(self, step):
+        return np.zeros((2, 1), "float32"), np.zeros((2, 1), "float32")
+
+    def validate(self, model):
+        return abs(float(model.level) - 0.3)
+
+    def score(self, model):
+        return []
+
+
+@pytest.mark.parametrize(("keep", "level"), [("best", 0.3), ("last", 0.6)])
+def test_a_task_trains_a_model_without_a_rig_and_keeps_the_chosen_weights(keep, level, tmp_path, monkeypatch):
+    monkeypatch.setitem(zoo.MODELS, "level", Level)
+    config = Config("level", {"learning_rate": 0.1}, steps=6, batch_size=2, validations=6, keep=keep)
+    for model in (train(config, tmp_path, Overshooting([])).model, spl_tf.load_model(tmp_path)):
+        assert float(model.level) == pytest.approx(level, abs=1e-3)
+
+
 def test_a_nan_loss_stops_the_run_and_keeps_the_best_model(data, tmp_path):
     poisoned = Dataset(data.folder)
     poisoned.frames = data.frames.copy()
@@ -126,12 +201,23 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, monkeypatch):
 
 def test_fine_tuning_starts_from_the_weights_and_keeps_the_statistics(data, unbroken, tmp_path):
     workdir, first = unbroken
-    config = Config(init_from=str(workdir), steps=2, batch_size=4, train_split="train+validation")
+    config = Config(init_from=str(workdir), steps=2, batch_size=4, train_split="train+validation", xla=False)
     result = train(config, tmp_path, data)
     np.testing.assert_array_equal(result.model.codec.moving, first.model.codec.moving)
     gap = np.abs(result.model.backbone.cores[0].kernel.numpy() - first.model.backbone.cores[0].kernel.numpy()).max()
     assert 0 < gap < 1e-3
     assert [report.split for report in result.reports] == ["test"]
+    assert first.model.trained_on == data.fingerprints("train")
+
+
+def test_fine_tuning_remembers_what_the_first_model_saw_and_does_not_validate_on_it(data, unbroken, tmp_path):
+    tasks, config = [], Config(init_from=str(unbroken[0]), steps=1, batch_size=4, train_split="test", xla=False)
+    moved = Dataset(data.folder)
+    moved._entries = [dataclasses.replace(data.clips("train")[0], split="validation"), *data.clips("test")]
+    result = train(config, tmp_path, moved, on_start=tasks.append)
+    assert not tasks[0].validates and not result.reports
+    assert "trained on every clip" in result.notes[0]
+    assert spl_tf.load_model(tmp_path).trained_on == data.fingerprints("train+test")
 
 
 def test_a_run_folder_of_an_earlier_release_resumes(tmp_path):
@@ -166,7 +252,14 @@ def test_two_workers_match_one_device_and_only_the_chief_writes(data, one_device
 def test_a_recipe_runs_on_jax_and_its_model_loads_on_tensorflow(data, tmp_path):
     pytest.importorskip("jax")
     (tmp_path / "tensorflow.py").write_text("raise ImportError('not installed')")
-    process = start(data, tmp_path / "run", SHARED, KERAS_BACKEND="jax", PYTHONPATH=str(tmp_path))
+    paths = os.pathsep.join([str(tmp_path), str(Path(spl_tf.__file__).parents[1])])
+    process = start(
+        data,
+        tmp_path / "run",
+        dataclasses.replace(SHARED, xla=None, validations=2),
+        KERAS_BACKEND="jax",
+        PYTHONPATH=paths,
+    )
     assert process.communicate(timeout=300)[0] == "True False\n"
     on_jax = json.loads((tmp_path / "run/scores.json").read_text())["reports"][-1]["metrics"]["angle"]["mean"]
     np.testing.assert_allclose(

@@ -11,6 +11,8 @@ import spl_tf
 from spl_tf import specs
 from spl_tf.models.recurrent.srnn import body_parts
 
+NAMES = [name for name in spl_tf.list_models() if name != "any_spl"]  # That one has no rig, and tests of its own.
+
 
 def turned(rotations, turn):
     result = rotations.copy()
@@ -24,44 +26,70 @@ def assert_same_rotations(a, b):
     assert (a * b.inv()).magnitude().max() < 2e-4
 
 
-@pytest.mark.filterwarnings("ignore:The model does not have any trainable weights")
-@pytest.mark.parametrize("name", spl_tf.list_models())
+def labelled(seeds, futures):
+    inputs = {"rotations": seeds, "root_positions": seeds[:, :, 4], "action": np.arange(len(seeds)) % 2}
+    return inputs, {"rotations": futures, "root_positions": futures[:, :, 4]}
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_contract(name, tmp_path):
+    """Run eagerly, since tracing would take most of the time. The next test compiles each kind of loop."""
     keras.utils.set_random_seed(0)
     model, (seeds, futures) = toys.model(name), toys.windows()
-    inputs = {"rotations": seeds, "root_positions": seeds[:, :, 4], "action": np.arange(8) % 2}
-    for xla in (True, False):
-        before = [weight.numpy() for weight in model.trainable_weights]
-        model.compile(jit_compile=xla)
-        history = model.fit(inputs, {"rotations": futures, "root_positions": futures[:, :, 4]}, epochs=2, verbose=0)
-        assert np.isfinite(history.history["loss"]).all()
-        assert all((weight.numpy() != old).any() for weight, old in zip(model.trainable_weights, before))
+    model.compile(run_eagerly=True)
+    model.adapt([(seeds, futures)])
+    inputs, targets = labelled(seeds, futures)
+    with tf.GradientTape() as tape:
+        loss = model.objective(model.as_seed(inputs), model.as_future(targets))
+    assert loss.shape == (8,)
+    for weight, gradient in zip(model.trainable_weights, tape.gradient(loss, model.trainable_weights)):
+        assert 0 < np.abs(tf.convert_to_tensor(gradient)).max() < np.inf, weight.path
 
-    forecast = model.predict(seeds)
+    equivalent, turn = seeds.copy(), Rotation.from_rotvec([0, 2.9, 0])
+    equivalent[:, ::2] *= 1 - 2 * np.pi / np.linalg.norm(seeds[:, ::2], axis=-1, keepdims=True)
+    forecast, same, aside = np.split(model.predict(np.concatenate([seeds, equivalent, turned(seeds, turn)])), 3)
     assert forecast.shape == futures.shape
     np.testing.assert_array_equal(forecast[:, :, 4], seeds[:, [-1, -1], 4])  # The tail is not modelled.
-    np.testing.assert_allclose(model.predict(seeds[[3] * 8])[0], forecast[3], atol=1e-5)
-    equivalent = seeds.copy()
-    equivalent[:, ::2] *= 1 - 2 * np.pi / np.linalg.norm(seeds[:, ::2], axis=-1, keepdims=True)
-    np.testing.assert_allclose(model.predict(equivalent), forecast, atol=2e-4)
-    turn = Rotation.from_rotvec([0, 2.9, 0])
-    assert_same_rotations(model.predict(turned(seeds, turn)), turned(forecast, turn))
+    np.testing.assert_allclose(same, forecast, atol=2e-4)
+    assert_same_rotations(aside, turned(forecast, turn))
 
     model.save(tmp_path / "model.keras")
     reloaded = spl_tf.load_model(tmp_path / "model.keras")
     assert reloaded.spec == model.spec
-    reloaded.jit_compile = True
-    longer = reloaded.forecast(seeds, 5)
-    assert longer.shape == (8, 5, 5, 3)
-    np.testing.assert_allclose(longer[:, :2], forecast, atol=1e-5)
+    longer = reloaded.forecast(seeds[3:4], 5)
+    assert longer.shape == (1, 5, 5, 3)
+    np.testing.assert_allclose(longer[0, :2], forecast[3], atol=1e-5)
 
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("fast_spl", {"shake": 0.5, "jitter": 0.01, "balance": 1.0}),
+        ("rnn_spl", {"noise": ((0, 0.01),)}),
+        ("quaternet", {"layers": 1, "dropout": 0.1}),
+        ("aged", {"uses_action": True}),
+    ],
+)
+def test_each_kind_of_loop_learns_and_forecasts_under_xla(name, options):
+    keras.utils.set_random_seed(0)
+    model, (inputs, targets) = toys.model(name, weight_decay=0.0, **options), labelled(*toys.windows())
+    model.adapt([(inputs, targets)])
+    before = model.error(targets, model(inputs))
+    model.compile(jit_compile=True)
+    model.fit(tf.data.Dataset.from_tensors((inputs, targets)).repeat(40), verbose=0)
+    forecast = model.predict(inputs)
+    assert np.mean(model.error(targets, forecast)) < np.mean(before)
+    np.testing.assert_allclose(forecast["rotations"], model(inputs)["rotations"], atol=1e-5)
+
+
+def test_an_export_takes_the_label_and_leaves_the_discriminators_behind(tmp_path):
+    model = toys.model("aged", toys.SPEC.replace(modelled=(1, 2)), uses_action=True)
+    inputs = {"rotations": toys.windows()[0], "action": np.arange(8, dtype="int32") % 2}
     model.export(tmp_path / "served")
     served = tf.saved_model.load(str(tmp_path / "served"))
-    for batch in (1, 8):
-        result = served.signatures["serving_default"](rotations=tf.constant(seeds[:batch]))
-        np.testing.assert_allclose(result["rotations"], forecast[:batch], atol=1e-5)
-    if name == "aged":  # Its discriminators stay behind.
-        assert len(served.weights) < len(model.weights) - len(model.fidelity.weights) - len(model.continuity.weights)
+    found = served.signatures["forecast"](**inputs, horizon=tf.constant(2))
+    np.testing.assert_allclose(found["rotations"], model(inputs)["rotations"], atol=1e-5)
+    assert len(served.weights) < len(model.weights) - len(model.fidelity.weights) - len(model.continuity.weights)
 
 
 @pytest.mark.parametrize(
@@ -118,3 +146,12 @@ def test_constant_velocity_continues_a_steady_turn():
     steady = 0.05 * np.arange(7)[None, :, None, None] * np.ones((1, 7, 5, 3))
     forecast = toys.model("constant_velocity", damping_ms=1e9).predict(steady[:, :5])
     np.testing.assert_allclose(forecast[:, :, :4], steady[:, 5:, :4], atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "speed"), [("zero_velocity", 0), ("constant_velocity", 1)])
+def test_the_baselines_go_on_from_where_a_keypoint_was_last_seen(name, speed):
+    steady = np.arange(5.0)[None, :, None, None] * np.ones((1, 5, 5, 3))
+    steady[0, 4, 1] = steady[0, 3, 2] = steady[0, :4, 3] = np.nan
+    model = toys.model(name, toys.SPEC.replace(pose="positions"), **{"damping_ms": 1e9} if speed else {})
+    expected = np.array([4, 3, 4, 4, 4]) + speed * 2 * np.array([1, 1, 1, 0, 1])
+    np.testing.assert_allclose(model(steady)[0, 1, :, 0], expected, atol=1e-5)

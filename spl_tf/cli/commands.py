@@ -1,6 +1,7 @@
 """What each command does with its flags. Heavy imports wait until a command needs them."""
 
 import dataclasses
+import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from spl_tf.cli.flags import to_config
 from spl_tf.datasets import Dataset
 from spl_tf.errors import SplError
 from spl_tf.evaluation.protocols import get_protocol
+from spl_tf.models.loading import pretrained_names
 from spl_tf.training import Config, folder
 
 Flags = dict[str, Any]
@@ -31,7 +33,8 @@ def _describe(data: Dataset) -> None:
 def _absolute(config: Config) -> Config:
     """With full paths, so that the run folder finds its data from anywhere."""
     paths = {name: getattr(config, name) for name in ("source", "data_dir", "split_dir")}
-    full: dict[str, Any] = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
+    local = {name: path for name, path in paths.items() if path and "://" not in path}
+    full: dict[str, Any] = {name: str(Path(path).expanduser().absolute()) for name, path in local.items()}
     return dataclasses.replace(config, **full)
 
 
@@ -40,18 +43,23 @@ def prepare(given: Flags) -> None:
 
 
 def train(given: Flags) -> None:
+    from spl_tf.training import devices
+
+    print(f"Training with {devices.describe_hardware()}.", flush=True)
+    if warning := devices.unused_gpu_warning():
+        print(warning, file=sys.stderr)
     config = _absolute(to_config(given))
     start = Path(config.init_from).stem if config.init_from else config.model
     workdir = given.get("workdir") or f"runs/{start}_{config.dataset}"
     unit = ""
 
-    def on_start(devices: Any, task: Any) -> None:
+    def on_start(task: Any) -> None:
         nonlocal unit
         unit = task.unit
         for data in task.datasets:
             _describe(data)
         for note in task.notes:
-            print(note)
+            print(note, flush=True)
 
     console, shown = Console(stderr=True), 0
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True) as bar:
@@ -74,11 +82,26 @@ def train(given: Flags) -> None:
             print(f"Stopped. The same command resumes the run in {workdir}.", file=sys.stderr)
             raise
     if result.model is not None:
-        print(*result.reports, *result.notes, f"The model is in {workdir}.", sep="\n\n")
+        print(*result.reports, f"The model is in {workdir}.", sep="\n\n")
+
+
+def _check_report_path(path: str) -> None:
+    """A report may replace an earlier report, and nothing else."""
+    folder.check_spares_runs(path)
+    target = Path(path).expanduser()
+    if target.is_file() and target.stat().st_size:
+        try:
+            is_report = {"protocol", "metrics"} <= set(json.loads(target.read_bytes()))
+        except (ValueError, TypeError):
+            is_report = False
+        if not is_report:
+            raise SplError(f"{path} is not an earlier report, so it is left as it is. Choose another name.")
 
 
 def evaluate(given: Flags) -> None:
     name = given["model"]
+    if "json" in given:
+        _check_report_path(given["json"])
     if len(given.get("protocol", [])) > 1:
         raise SplError("`spl-tf evaluate` takes one --protocol at a time.")
     model = None if name in spl_tf.list_models() and not Path(name).exists() else spl_tf.load_model(name)
@@ -108,6 +131,7 @@ def predict(given: Flags) -> None:
 
 def export(given: Flags) -> None:
     kind = given.get("format", "saved_model")
+    folder.check_spares_runs(given["output"])
     spl_tf.serving.export(
         spl_tf.load_model(given["model"]), given["output"], kind, root_motion=given.get("root_motion", False)
     )
@@ -115,7 +139,5 @@ def export(given: Flags) -> None:
 
 
 def models(given: Flags) -> None:
-    from spl_tf.models.loading import pretrained_names
-
     print("Models:", *spl_tf.list_models(), sep="\n  ")
     print("Pretrained:", *pretrained_names(), sep="\n  ")

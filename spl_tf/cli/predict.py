@@ -6,6 +6,7 @@ from pathlib import Path
 import spl_tf
 from spl_tf.cli.quiet import quietly
 from spl_tf.errors import SplError
+from spl_tf.training import folder
 
 _ENDINGS = (".bvh", ".npz", ".gif")
 
@@ -15,6 +16,7 @@ def predict(model: str, input: str, output: str, horizon_ms: float | None) -> No
     target = Path(output).expanduser()
     if target.suffix.lower() not in _ENDINGS:
         raise SplError(f"--output must end in one of {', '.join(_ENDINGS)}, but is {output}.")
+    folder.check_spares_runs(target)
     motion = spl_tf.read_motion(input)
     if target.exists() and target.samefile(Path(input).expanduser()):
         raise SplError(f"--output is the input file, {input}. Name another, so that the recording is kept.")

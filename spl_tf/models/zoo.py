@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from spl_tf.errors import SplError, choose
+from spl_tf.fields import POSITIONS, ROTATIONS
 from spl_tf.specs import Spec
 
 
@@ -67,5 +68,7 @@ def create_model(name: str, spec: Spec | None, **options: Any) -> Any:
         model = family(spec, name=name, **options)
     except TypeError as error:
         raise SplError(f"{name} cannot be made with the options {options}: {error}") from error
+    if spec and spec.pose == POSITIONS and getattr(model, "reads", ())[:1] == (ROTATIONS,):
+        raise SplError(f"{name} reads joint rotations, but this data has only keypoints. Use any_spl.")
     model.compile()
     return model

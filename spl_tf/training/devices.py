@@ -83,21 +83,23 @@ class Devices:
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
         return as_tf_data(batch_at, len(steps), lambda: steps.start, self.batch_size).with_options(options)
 
-    def describe(self) -> str:
-        """The back end and the processor, for the record."""
-        return f"Keras on {keras.backend.backend()}, {', '.join(_accelerators()) or f'{os.cpu_count()} CPU cores'}"
 
-    def warning(self) -> str | None:
-        """Says so if the machine has an NVIDIA GPU that the back end cannot use."""
-        if _accelerators() or not (gpus := _nvidia_gpus()):
-            return None
-        if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-            return f"This machine has a GPU ({gpus[0]}), but CUDA_VISIBLE_DEVICES hides it."
-        package = "jax[cuda]" if keras.backend.backend() == "jax" else "spl_tf[cuda]"
-        return (
-            f"This machine has a GPU ({gpus[0]}) that cannot be used, so training runs on the CPU. "
-            f"Install the CUDA libraries: pip install '{package}'"
-        )
+def describe_hardware() -> str:
+    """The back end and the processor, for the record."""
+    return f"Keras on {keras.backend.backend()}, {', '.join(_accelerators()) or f'{os.cpu_count()} CPU cores'}"
+
+
+def unused_gpu_warning() -> str | None:
+    """Says so if the machine has an NVIDIA GPU that the back end cannot use."""
+    if _accelerators() or not (gpus := _nvidia_gpus()):
+        return None
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return f"This machine has a GPU ({gpus[0]}), but CUDA_VISIBLE_DEVICES hides it."
+    package = "jax[cuda]" if keras.backend.backend() == "jax" else "spl_tf[cuda]"
+    return (
+        f"This machine has a GPU ({gpus[0]}) that cannot be used, so training runs on the CPU. "
+        f"Install the CUDA libraries: pip install '{package}'"
+    )
 
 
 def _accelerators() -> list[str]:

@@ -18,7 +18,7 @@ from spl_tf.models.loading import find_model, open_with_keras
 from spl_tf.models.zoo import create_model
 from spl_tf.training import checkpoint, folder
 from spl_tf.training.config import Config
-from spl_tf.training.devices import Devices
+from spl_tf.training.devices import Devices, describe_hardware
 from spl_tf.training.supervisor import Supervisor
 from spl_tf.training.task import SingleDataset, Task
 
@@ -45,7 +45,7 @@ def train(
     workdir: files.PathLike,
     data: Dataset | Task | None = None,
     on_step: Callable[[int, folder.Progress], None] = lambda steps, progress: None,
-    on_start: Callable[[Devices, Task], None] = lambda devices, task: None,
+    on_start: Callable[[Task], None] = lambda task: None,
 ) -> Result:
     """Trains, scores and fills the run folder. Called again with the same arguments, it resumes.
 
@@ -69,7 +69,7 @@ def train(
     config = dataclasses.replace(config, model=model.name).with_defaults(**model.recipe)
     task.prepare(config, model)
     model.trained_on |= task.trained_on
-    on_start(devices, task)
+    on_start(task)
 
     with folder.claim(workdir, config, task.fingerprint) if devices.is_chief else contextlib.nullcontext():
         progress = folder.progress_without_checkpoint(workdir) or _fit(config, workdir, devices, task, model, on_step)
@@ -81,7 +81,7 @@ def train(
         reports = task.score(model)
         summary = {
             "parameters": sum(int(np.prod(weight.shape)) for weight in model.trainable_weights),
-            "hardware": devices.describe(),
+            "hardware": describe_hardware(),
             "seconds": round(progress.seconds, 1),
             "history": progress.history,
             "reports": [report.to_dict() for report in reports],

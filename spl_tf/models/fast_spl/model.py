@@ -146,7 +146,7 @@ class FastSpl(Forecaster):
         if past_path is not None:
             miss = past_path[:, -1:] + path - ops.take(future[ROOT_POSITIONS], frames.tolist(), axis=1)
             loss += _ROOT_WEIGHT / self.body.size * ops.transpose(norm(miss)) * has_path
-        if settings.balance:
+        if settings.balance and len(self.body.joints) > 1:
             pace = ops.mean(ops.abs(observed.spin[1:, :, :_PACE_INTERVALS]), axis=(0, 1, 2))
             loss *= (_USUAL_PACE / (_CALM_PACE + pace)) ** settings.balance
         weights = (frames + 1).astype("float32")[:, None] ** -0.5  # Early errors are small, but count too.
