@@ -13,6 +13,17 @@ HERE = Path(__file__).parent
 PUBLISHED = json.loads((HERE / "published.json").read_text())
 ACTIONS = ("walking", "eating", "smoking", "discussion")
 AMASS_METRICS = ("euler", "joint_angle", "positional", "pck_auc")
+DEPARTURES = {
+    "algorithm": "Muon, not Adam",
+    "cell": "a GRU, where the default is an LSTM",
+    "dropout": "no dropout",
+    "head": "sparse SPL, not dense",
+    "noise": "input noise of our own schedule",
+    "pose_loss": "**the per-joint loss**, not mean squared error",
+    "representation": "rotation vectors, not matrices",
+    "truth_decay": "a quicker sampling schedule",
+    "weight_decay": "weight decay",
+}
 Result = dict[str, Any]
 
 
@@ -24,8 +35,12 @@ def report(result: Result, protocol: str, split: str = "test") -> Result:
     return next(r for r in result["reports"] if (r["protocol"], r["split"]) == (protocol, split))
 
 
-def cells(values: Iterable[float], digits: int = 2) -> str:
-    return " ".join(f"{value:.{digits}f}" for value in values)
+def cells(values: Iterable[float], digits: int = 2) -> list[str]:
+    return [f"{value:.{digits}f}" for value in values]
+
+
+def horizons(scores: Result) -> list[str]:
+    return [f"{ms} ms" for ms in scores["horizons_ms"]]
 
 
 def spread(values: Sequence[float], digits: int = 3) -> str:
@@ -52,23 +67,26 @@ def mpjpe(result: Result, split: str = "test") -> list[float]:
     return report(result, "h36m_mpjpe", split)["metrics"]["mpjpe"]["mean"]
 
 
-def fast_spl_h36m() -> str:
-    (full,), quick = load("fast_spl/h36m"), load("fast_spl/quick.seed*")
-    zero = [report(full, f"h36m_{name}")["zero_velocity"][name]["mean"] for name in ("euler", "mpjpe")]
+def fast_spl_h36m(metric: str, digits: int) -> str:
+    (full,), quick, protocol = load("fast_spl/h36m"), load("fast_spl/quick.seed*"), f"h36m_{metric}"
+    scores = report(full, protocol)
     ours = {
-        "zero-velocity": zero,
-        "quick recipe, mean of 3 seeds": [
-            np.mean([euler(r)["mean"] for r in quick], 0),
-            np.mean([*map(mpjpe, quick)], 0),
-        ],
-        "`fast_spl_h36m`": [euler(full)["mean"], mpjpe(full)],
-        "the same, with the root hidden": list(load("fast_spl/without_root")[0].values()),
+        "zero-velocity": scores["zero_velocity"][metric]["mean"],
+        "quick recipe, mean of 3 seeds": np.mean([report(r, protocol)["metrics"][metric]["mean"] for r in quick], 0),
+        "`fast_spl_h36m`": scores["metrics"][metric]["mean"],
+        "the same, with the root hidden": load("fast_spl/without_root")[0][metric],
     }
-    rows = [[name, cells(angles, 3), cells(positions, 1)] for name, (angles, positions) in ours.items()]
-    for name in PUBLISHED["h36m_euler"] | PUBLISHED["h36m_mpjpe"]:
-        quoted = [PUBLISHED[protocol].get(name, []) for protocol in ("h36m_euler", "h36m_mpjpe")]
-        rows.append([f"*quoted:* {name}", *(" ".join(map(str, values)) for values in quoted)])
-    return table(["", "`h36m_euler`, 80 160 320 400 ms", "`h36m_mpjpe`, 80 160 320 400 560 720 880 1000 ms"], rows)
+    rows = [[name, *cells(values, digits)] for name, values in ours.items()]
+    rows += [[f"*quoted:* {name}", *map(str, values)] for name, values in PUBLISHED[protocol].items()]
+    return table(["Model", *horizons(scores)], rows)
+
+
+def fast_spl_euler() -> str:
+    return fast_spl_h36m("euler", digits=3)
+
+
+def fast_spl_mpjpe() -> str:
+    return fast_spl_h36m("mpjpe", digits=1)
 
 
 def fast_spl_heads() -> str:
@@ -83,9 +101,11 @@ def fast_spl_heads() -> str:
 
 
 def by_metric(results: dict[str, Result], protocol: str, metrics: Sequence[str]) -> str:
-    scores = {"zero-velocity": report(next(iter(results.values())), protocol)["zero_velocity"]}
+    first = report(next(iter(results.values())), protocol)
+    scores = {"zero-velocity": first["zero_velocity"]}
     scores |= {name: report(result, protocol)["metrics"] for name, result in results.items()}
-    return table(["", *metrics], ([name, *(cells(s[m]["mean"]) for m in metrics)] for name, s in scores.items()))
+    rows = [[f"`{metric}`", name, *cells(scores[name][metric]["mean"])] for metric in metrics for name in scores]
+    return table(["Metric", "Model", *horizons(first)], rows)
 
 
 def cmu() -> str:
@@ -103,14 +123,30 @@ def robustness() -> str:
     return table(["Input", "100 ms", "400 ms"], ([name, *(f"{ratio:.2f}" for ratio in pair)] for name, pair in rows))
 
 
+def departures(result: Result, common: str) -> str:
+    """The options of a run that its table's file of common flags does not set, and that are not sizes."""
+    shared = set(re.findall(r"--set=(\w+)=", (HERE / common).read_text()))
+    options = {k: v for k, v in result["config"]["options"].items() if k not in shared and not k.endswith("units")}
+    if result["config"]["model"] == "rnn_spl":
+        options.pop("pose_loss", None)  # The per-joint loss is its own.
+    return "; ".join(DEPARTURES[name].format(value) for name, value in options.items())
+
+
 def paper_h36m() -> str:
     rows = []
     for name, quoted in PUBLISHED["h36m"].items():
         (result,) = load(f"h36m/{name}")
         scores, theirs = euler(result), sixteen(quoted)
         means = [f"{theirs:.3f}", f"{sixteen(scores):.3f}", f"{sixteen(scores) / theirs - 1:+z.1%}"]
-        rows.append([f"`{name}`", *means, size(result), *(cells(scores[action]) for action in ACTIONS)])
-    return table(["Model", "*Quoted* mean", "Our mean", "Gap", "Reduced to", *ACTIONS], rows)
+        rows.append([f"`{name}`", *means, size(result), departures(result, "h36m/common.txt")])
+    return table(["Model", "*Quoted* mean", "Our mean", "Gap", "Reduced to", "Further departures"], rows)
+
+
+def paper_h36m_cells() -> str:
+    results = {name: load(f"h36m/{name}")[0] for name in PUBLISHED["h36m"]}
+    times = horizons(report(results["zero_velocity"], "h36m_euler"))
+    rows = [[action, f"`{name}`", *cells(euler(r)[action])] for action in ACTIONS for name, r in results.items()]
+    return table(["Action", "Model", *times], rows)
 
 
 def paper_amass() -> str:
@@ -119,8 +155,9 @@ def paper_amass() -> str:
         (result,) = load(f"cmu/{name}")
         scores = report(result, "amass")["metrics"]
         theirs, ours = ([quoted[m][-1] for m in AMASS_METRICS], [scores[m]["mean"][-1] for m in AMASS_METRICS])
-        rows.append([f"`{name}`", cells(theirs), cells(ours), size(result)])
-    return table(["Model", "*Quoted*, on AMASS", "Ours, on CMU", "Reduced to"], rows)
+        pairs = [f"{our} (*{their}*)" for our, their in zip(cells(ours), cells(theirs))]
+        rows.append([f"`{name}`", *pairs, size(result), departures(result, "cmu/common.txt")])
+    return table(["Model", *(f"`{metric}`" for metric in AMASS_METRICS), "Reduced to", "Further departures"], rows)
 
 
 def ablation() -> str:
@@ -163,7 +200,10 @@ def latency() -> str:
 
 TABLES: dict[str, Callable[[], str]] = {
     make.__name__: make
-    for make in (fast_spl_h36m, fast_spl_heads, cmu, robustness, bvh, paper_h36m, paper_amass, ablation, speed, latency)
+    for make in (
+        *(fast_spl_euler, fast_spl_mpjpe, fast_spl_heads, cmu, robustness, bvh),
+        *(paper_h36m, paper_h36m_cells, paper_amass, ablation, speed, latency),
+    )
 }
 
 

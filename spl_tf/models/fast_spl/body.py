@@ -1,7 +1,7 @@
 """The geometry around the network: what each token sees of a seed, and how its outputs become poses.
 
 All is in the body's frame, that is, with the root's rotation zeroed, and lengths are in body sizes. Arrays have the
-token first and the batch last, which lets XLA vectorise over the batch: on a CPU that half_angles the time of these steps.
+token first and the batch last, which lets XLA vectorise over the batch: on a CPU that halves the time of these steps.
 """
 
 from collections.abc import Callable
