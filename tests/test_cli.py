@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import fake_data
+import numpy as np
 import pytest
+import toys
 
 import spl_tf
 from spl_tf.cli import flags
@@ -59,6 +61,31 @@ def test_train_says_when_a_gpu_is_present_but_unusable(tmp_path, monkeypatch, ca
     monkeypatch.setattr("spl_tf.training.devices._accelerators", list)
     main(["train", "--steps=0"])
     assert re.search(r"NVIDIA T4.* cannot be used.*spl_tf\[cuda\]", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("name", ["zero_velocity", "constant_velocity"])
+def test_a_baseline_predicts_from_keypoints_that_state_no_rate(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    points = spl_tf.Motion(toys.SKELETON, toys.swings(1, 9)[0], np.zeros((9, 3)), fps=30).positions()
+    np.save("points.npy", points)
+    command = ["predict", f"--model={name}", "--input=points.npy", "--output=next.npy", "--up=y"]
+    assert main(command) == 1
+    assert "fps" in capsys.readouterr().err
+    assert main([*command, "--fps=30"]) == 0
+    future = np.load("next.npy")
+    assert future.shape == (12, 5, 3)
+    assert np.allclose(future, points[-1], atol=1e-6) == (name == "zero_velocity")
+
+
+def test_samples_go_to_numbered_files_and_never_over_the_input(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(spl_tf.serving, "forecast_samples", lambda model, clip, n, *_: [clip[k:] for k in range(n)])
+    spl_tf.write_motion("take_2.bvh", spl_tf.Motion(toys.SKELETON, toys.swings(1, 9)[0], np.zeros((9, 3)), fps=30))
+    command = ["predict", "--model=zero_velocity", "--input=take_2.bvh", "--samples=2"]
+    assert main([*command, "--output=take.bvh"]) == 1
+    assert "is the input file" in capsys.readouterr().err
+    assert main([*command, "--output=next.bvh"]) == 0
+    assert [len(spl_tf.read_motion(f"next_{number}.bvh")) for number in (1, 2)] == [9, 8]
 
 
 def test_a_report_does_not_replace_a_pipe(tmp_path, capsys):

@@ -12,11 +12,15 @@ from rich.progress import MofNCompleteColumn, Progress
 import spl_tf
 from spl_tf import files
 from spl_tf.cli.flags import to_config
+from spl_tf.cli.predict import predict, read_clip
 from spl_tf.datasets import Dataset
 from spl_tf.errors import SplError
 from spl_tf.evaluation.protocols import get_protocol
 from spl_tf.models.loading import pretrained_names
+from spl_tf.serving.binding import clip_spec
 from spl_tf.training import Config, folder
+
+__all__ = ["evaluate", "export", "models", "predict", "prepare", "train"]
 
 Flags = dict[str, Any]
 
@@ -123,18 +127,15 @@ def evaluate(given: Flags) -> None:
         files.write_json(given["json"], report.to_dict() | extras)
 
 
-def predict(given: Flags) -> None:
-    from spl_tf.cli import predict as implementation
-
-    implementation.predict(given["model"], given["input"], given["output"], given.get("horizon_ms"))
-
-
 def export(given: Flags) -> None:
     kind = given.get("format", "saved_model")
     folder.check_spares_runs(given["output"])
-    spl_tf.serving.export(
-        spl_tf.load_model(given["model"]), given["output"], kind, root_motion=given.get("root_motion", False)
-    )
+    model = spl_tf.load_model(given["model"])
+    if "like" in given:
+        if not hasattr(model, "for_spec"):
+            raise SplError(f"{given['model']} has a rig of its own, so it does not take --like.")
+        model = model.for_spec(clip_spec(read_clip(given["like"], given)))
+    spl_tf.serving.export(model, given["output"], kind, root_motion=given.get("root_motion", False))
     print(f"Wrote {given['output']} ({kind}).")
 
 

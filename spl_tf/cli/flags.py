@@ -9,7 +9,8 @@ from absl import flags
 from spl_tf.errors import SplError
 from spl_tf.training.config import CHOICES, Config
 
-_DATASET_OPTIONS = ("splits", "skip_bad", "fps", "seed_ms", "horizon_ms", "up", "exclude_joints")
+_READING = ("fps", "up", "animation")
+_DATASET_OPTIONS = ("splits", "rates", "skip_bad", *_READING, "seed_ms", "horizon_ms", "exclude_joints")
 _DATA = ("dataset", "source", "data_dir", "split_dir", *_DATASET_OPTIONS)
 _TRAINING = (
     *("workdir", "init_from", "set", "steps", "batch_size", "seed", "train_split", "score_splits", "protocol"),
@@ -35,12 +36,16 @@ COMMANDS = {
         ("model",),
     ),
     "predict": Command(
-        "Continue a BVH or npz clip.",
-        ("model", "input", "output", "horizon_ms"),
-        ("model", "input", "output"),
+        "Forecast what follows a clip.",
+        ("model", "input", "output", "horizon_ms", *_READING, "samples", "seed"),
+        ("input", "output"),
         needs_keras=False,
     ),
-    "export": Command("Write a model for serving.", ("model", "output", "format", "root_motion"), ("model", "output")),
+    "export": Command(
+        "Write a model for serving.",
+        ("model", "output", "format", "root_motion", "like", *_READING),
+        ("model", "output"),
+    ),
     "prepare": Command("Read a dataset's files now, and say what was found.", _DATA, ("dataset",)),
     "models": Command("List the models and the pretrained weights.", needs_keras=False),
 }
@@ -56,7 +61,9 @@ def define() -> flags.FlagValues:
 
     text, number, whole, switch = flags.DEFINE_string, flags.DEFINE_float, flags.DEFINE_integer, flags.DEFINE_bool
     add(
-        text, "model", "To train: a name from `spl-tf models` (fast_spl). Else a pretrained name, run folder or .keras."
+        text,
+        "model",
+        "A name from `spl-tf models`, a run folder or a .keras file (fast_spl to train, any_spl_human to predict).",
     )
     add(text, "workdir", "The run folder (runs/MODEL_DATASET).")
     add(text, "init_from", "Fine-tune this pretrained name, run folder or .keras file.")
@@ -81,15 +88,19 @@ def define() -> flags.FlagValues:
     add(text, "split_dir", "A folder with train.txt, validation.txt and test.txt.")
     add(text, "splits", "amass: split by hash of the name, or by subset (hash).")
     add(switch, "skip_bad", "Leave out files that cannot be used, and list them.")
-    add(number, "fps", "folder: the model's frame rate.")
+    add(number, "fps", "The frame rate of files that state none. For a folder, also the model's rate.")
     add(number, "seed_ms", "folder: how much the model reads.")
     add(number, "horizon_ms", "How much to predict (400 for a folder; in `predict`, the model's own).")
-    add(text, "up", "folder: the up axis.")
+    add(text, "up", "The up axis, such as y or -z (found from the body).")
+    add(text, "animation", "The name or number of an animation, for a glTF file with several.")
+    add(flags.DEFINE_list, "rates", "amass: the true rate of subsets that misstate it, such as TotalCapture=60.")
     add(flags.DEFINE_list, "exclude_joints", "folder: joints not to model.")
     add(text, "split", "train, validation, test or all (test).")
     add(text, "json", "Also write the report to this file.")
-    add(text, "input", "A .bvh or .npz clip.")
-    add(text, "output", "The file or folder to write; `predict` takes .bvh, .npz or .gif.")
+    add(text, "input", "A clip: BVH, glTF, SMPL parameters or 3D keypoints.")
+    add(whole, "samples", "Draw this many futures, into numbered files or one .gif.")
+    add(text, "like", "For a model without a rig: a clip on the rig to export it for.")
+    add(text, "output", "The file or folder to write; `predict` takes a motion file or a .gif.")
     add(flags.DEFINE_enum, "format", "What to export (saved_model).", ["saved_model", "onnx", "litert"])
     add(switch, "root_motion", "onnx, litert: also take and return root positions.")
     return values

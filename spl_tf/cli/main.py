@@ -1,6 +1,7 @@
 """Picks the command, and turns a user's mistake into one message and an exit status."""
 
 import importlib
+import logging
 import sys
 
 from spl_tf.cli import flags
@@ -38,4 +39,7 @@ def main(arguments: list[str]) -> int:
 
 def run() -> None:
     """The entry point of `spl-tf`."""
+    notes = logging.getLogger("spl_tf")  # What the readers say of a file is shown as it is, not as a log line.
+    notes.addHandler(logging.StreamHandler())
+    notes.propagate = False
     sys.exit(main(sys.argv[1:]))

@@ -19,6 +19,11 @@ _REACH = {"dense": None, "sparse": 1, "independent": 0}
 HEADS = {"spl": "dense", "sparse_spl": "sparse", "independent": "independent"}
 
 
+def _split(values: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
+    """Parts of these sizes. TensorFlow cannot split at an empty list of places, as a tree of one level would ask."""
+    return ops.split(values, np.cumsum(sizes)[:-1].tolist(), axis=axis) if len(sizes) > 1 else [values]
+
+
 @keras.saving.register_keras_serializable(package="spl_tf")
 class StructuredPrediction(keras.layers.Layer):
     """Predicts a pose joint by joint down a tree: p(pose) is the product of p(joint | its ancestors, context).
@@ -98,8 +103,8 @@ class StructuredPrediction(keras.layers.Layer):
         """For each depth: the first depth that it reads, and its joints' weights as block matrices and biases."""
         levels, links = self._plan()
         link_index = {link: index for index, link in enumerate(links)}
-        cuts = np.cumsum([len(level) for level in levels])[:-1].tolist()
-        own = [ops.split(self._read(w), cuts) for w in (self.output_kernel, self.output_bias)]
+        sizes = [len(level) for level in levels]
+        own = [_split(self._read(w), sizes, axis=0) for w in (self.output_kernel, self.output_bias)]
         # One more row, of zeros, stands for each pair of joints that has no link.
         padded = ops.pad(self._read(self.ancestor_kernel), [[0, 1], [0, 0], [0, 0]]) if links else None
         stages = []
@@ -121,7 +126,7 @@ class StructuredPrediction(keras.layers.Layer):
         kernel, hidden_bias = self._read(self.context_kernel), ops.reshape(self._read(self.hidden_bias), (-1,))
         if not self.per_joint_context:
             kernel = ops.reshape(kernel, (kernel.shape[0], -1))
-        cuts = np.cumsum([stage[2].shape[0] for stage in stages])[:-1].tolist()
+        widths = [stage[2].shape[0] for stage in stages]
 
         def reorder(values: Tensor, index: Sequence[int]) -> Tensor:
             if list(index) == list(range(joints)):
@@ -138,7 +143,7 @@ class StructuredPrediction(keras.layers.Layer):
             else:
                 projected = affine(context, kernel, hidden_bias, training)
             outputs: list[Tensor] = []
-            for hidden, (first, incoming, blocks, bias) in zip(ops.split(projected, cuts, axis=1), stages):
+            for hidden, (first, incoming, blocks, bias) in zip(_split(projected, widths, axis=1), stages):
                 if incoming is not None:
                     hidden = hidden + ops.matmul(ops.concatenate(outputs[first:], axis=1), incoming)
                 outputs.append(ops.matmul(ops.relu(hidden), blocks) + bias)

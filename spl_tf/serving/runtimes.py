@@ -187,6 +187,8 @@ def export(model: Any, path: PathLike, format: str = "saved_model", *, root_moti
     """
     import tensorflow as tf
 
+    if model.spec is None:
+        raise SplError("This model has no rig of its own. Export `model.for_spec(spec)`, or give --like=CLIP.")
     chosen, is_saved_model = choose(_FORMATS, format, "format"), format == "saved_model"
     example = _example(model.spec, model.reads[0], chosen.batch, root_motion and not is_saved_model)
     # On the CPU, since a GPU's reduced precision alone can exceed the tolerance.
