@@ -15,12 +15,12 @@ _DECIMAL_COMMA, _DECIMAL_POINT = (re.compile(_DECIMAL.format(*marks)) for marks 
 _THOUSANDS = {mark: re.compile(rf"(?<=\d)[{mark}'\u2019 \xa0\u202f](?=\d{{3}}(?!\d))") for mark in ".,"}
 
 
-def number(cell: str, decimal_comma: bool | None = None) -> float | None:
-    """The number in a cell, NaN if it is marked as missing, or None for other text. By default a comma is decimal."""
+def number(cell: str, decimal_comma: bool) -> float | None:
+    """The number in a cell, NaN if it is marked as missing, or None for other text."""
     cell = cell.strip().replace("\u2212", "-")
     if cell.lower() in _MISSING:
         return np.nan
-    if decimal_comma or (decimal_comma is None and "," in cell):
+    if decimal_comma:
         cell = _THOUSANDS["."].sub("", cell).replace(",", ".")
         if cell.count(".") > 1:
             return None
@@ -30,6 +30,11 @@ def number(cell: str, decimal_comma: bool | None = None) -> float | None:
         return float(cell)
     except ValueError:
         return None
+
+
+def lone_number(cell: str) -> float | None:
+    """The number in a cell that has no others beside it to show the decimal mark. One comma is decimal."""
+    return number(cell, decimal_comma=cell.count(",") == 1 and cell.rfind(",") > cell.rfind("."))
 
 
 def _converted(rows: dict[int, Sequence[str]], labels: Sequence[str]) -> np.ndarray:

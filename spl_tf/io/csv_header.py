@@ -1,6 +1,7 @@
 """Finds, among the first rows of a table, which columns hold which point."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from spl_tf.io.layouts import plain_name
 from spl_tf.io.units import METRES
 
 Row = Sequence[str]
+_Point = tuple[str, dict[str, int]]  # A name, and the columns of "x", "y", "z" and "sure".
 
 _SURE = "visibility|confidence|likelihood|score|conf|vis"
 _UNIT = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
@@ -23,6 +25,7 @@ _TIME = re.compile(r"(?:t|time|times|timestamps?|seconds)(?P<unit>s|sec|secs|sec
 _FRAME = re.compile(r"frames?(?:id|idx|index|no|num|number)?")
 _RATE = re.compile(r"(?:export)?(?:fps|framerate|datarate|frequency|samplerate|samplingrate|rate)(?:hz)?")
 _LONGEST_NAME = 200
+_STACKED_ROWS = 5  # How far above the axes the names may be.
 _UNIT_NAMES = {**{unit: unit for unit in METRES}, "meters": "m", "centimeters": "cm", "millimeters": "mm"}
 _NOT_POINTS = ("rotation", "deg", "rad", "n", "nmm")  # Over or under three columns that are no position.
 FORMULA_STARTS = ("=", "+", "-", "@", "'")  # Names that start so are written after a quote, for spreadsheets' sake.
@@ -38,6 +41,7 @@ class Header:
         names: The points' names, or None if they are only numbered.
         axes: Each point's x, y and z columns.
         confidence: Each point's column of confidence, if all have one.
+        flat: The names that have only an x and a y column.
         time: The column of timestamps.
         time_unit: Their unit, if it is stated.
         frame: The column of frame numbers.
@@ -51,6 +55,7 @@ class Header:
     names: list[str] | None
     axes: list[list[int]]
     confidence: list[int]
+    flat: list[str]
     time: int | None = None
     time_unit: str | None = None
     frame: int | None = None
@@ -72,11 +77,11 @@ def _role(axis: str) -> str:
     return axis.lower() if axis.lower() in "xyz" else "sure"
 
 
-def _named_columns(row: Row) -> list[tuple[str, dict[str, int]]]:
+def _named_columns(row: Row) -> list[_Point]:
     """The points of a row such as `nose_x, nose_y, nose_z`, each with its columns by role."""
     found = []
     for pattern in (_SUFFIXED, _PREFIXED):
-        points: list[tuple[str, dict[str, int]]] = []
+        points: list[_Point] = []
         latest: dict[str, dict[str, int]] = {}
         for column, cell in enumerate(row):
             if match := pattern.fullmatch(_without_unit(cell)[0]):
@@ -89,7 +94,7 @@ def _named_columns(row: Row) -> list[tuple[str, dict[str, int]]]:
     return max(found, key=len)
 
 
-def _stacked_columns(row: Row, above: Sequence[Row]) -> list[tuple[str, dict[str, int]]]:
+def _stacked_columns(row: Row, above: Sequence[Row]) -> list[_Point]:
     """The points of a row of axes, named by the nearest row above it that tells them apart."""
     groups: list[dict[str, int]] = []
     for column, cell in enumerate(row):
@@ -97,20 +102,38 @@ def _stacked_columns(row: Row, above: Sequence[Row]) -> list[tuple[str, dict[str
             role = _role(match[1])
             if role == "x":
                 groups.append({})
+            elif role != "sure" and (not groups or role in groups[-1]):
+                return []
             if groups:
                 groups[-1].setdefault(role, column)
-    groups = [g for g in groups if "y" in g and not any(plain_name(_cell(r, g["x"])) in _NOT_POINTS for r in above)]
-    candidates = [[_cell(names, group["x"]) for group in groups] for names in reversed(above)]
-    labelled = [names for names, cells_ in zip(candidates, reversed(above)) if "Name" in cells_[:2]]
-    named = [names for names in labelled or candidates if all(names) and 2 * len(set(names)) > len(names)]
-    return list(zip(named[0], groups)) if named else []
+    groups = [roles for roles in groups if "y" in roles and _is_position(roles, above)]
+    labelled = [names for names in above if "Name" in names[:2]]  # Motive has rows of types and IDs as well.
+    for names_row in reversed(labelled or above):
+        names = [_cell(names_row, roles["x"]) for roles in groups]
+        if all(names) and 2 * len(set(names)) > len(names):
+            return list(zip(names, groups))
+    return []
+
+
+def _is_position(roles: dict[str, int], rows: Sequence[Row]) -> bool:
+    return not any(plain_name(_cell(row, roles["x"])) in _NOT_POINTS for row in rows)
+
+
+def _is_legend(row: Row) -> bool:
+    """Whether a row under the header holds units or other words, and so is no frame."""
+    words = {cell.strip().lower() for cell in row} - {"", "nan"}
+    return bool(words) and not any(re.search(r"\d", word) for word in words)
+
+
+def _unquoted(name: str) -> str:
+    return name[1:] if name.startswith("'") and name[1:].startswith(FORMULA_STARTS) else name
 
 
 def _read_titles(header: Header, titles: Sequence[Row]) -> None:
     """Takes the rate and the unit from rows such as `Export Frame Rate, 120` or `fps: 30`, or from Vicon's title."""
     words = [word.strip() for row in titles for cell in row for word in re.split("[:=]", cell) if word.strip()]
     for key, value in zip(map(plain_name, words), words[1:]):
-        rate = cells.number(value.lower().removesuffix("hz"))
+        rate = cells.lone_number(value.lower().removesuffix("hz"))
         if (key == "trajectories" or _RATE.fullmatch(key)) and rate is not None and rate > 0:
             header.fps = rate
             header.up = "z" if key == "trajectories" else None
@@ -131,35 +154,34 @@ def _read_clock(header: Header, rows: Sequence[Row]) -> None:
                 header.frame = column
 
 
+def _header(points: list[_Point], rows: Sequence[Row], first: int, last: int) -> Header:
+    """The header whose names and axes are in the rows from `first` to `last`."""
+    legends = list(itertools.takewhile(_is_legend, rows[last + 1 :]))
+    solid = [(_unquoted(name), roles) for name, roles in points if "z" in roles and _is_position(roles, legends)]
+    if not solid:
+        raise SplError("the points have x and y but no z, so they are 2D. spl_tf forecasts 3D points.")
+    names, columns = zip(*solid)
+    header = Header(
+        rows=last + 1 + len(legends),
+        width=max(map(len, rows[first : last + 1])),
+        names=None if all(name.isdigit() for name in names) else list(names),
+        axes=[[roles[axis] for axis in "xyz"] for roles in columns],
+        confidence=[roles["sure"] for roles in columns] if all("sure" in roles for roles in columns) else [],
+        flat=[name for name, roles in points if "z" not in roles],
+    )
+    _read_titles(header, rows[:first])
+    _read_clock(header, rows[first : last + 1])
+    x = columns[0]["x"]
+    for unit in (_without_unit(rows[last][x])[1], *(plain_name(_cell(row, x)) for row in legends)):
+        header.unit = _UNIT_NAMES.get(unit, header.unit)
+    return header
+
+
 def find_header(rows: Sequence[Row]) -> Header | None:
     """The header among a table's first rows, or None if no row has the columns of a point."""
     for index, row in enumerate(rows):
-        points = _stacked_columns(row, rows[max(index - 6, 0) : index])
-        stacked = bool(points)
-        if not (points := points or _named_columns(row)):
-            continue
-        below = rows[index + 1] if index + 1 < len(rows) else []
-        stated = {plain_name(_cell(below, roles["x"])) for _, roles in points}
-        has_units = bool(stated & set(_UNIT_NAMES))
-        solid = [(name, roles) for name, roles in points if "z" in roles]
-        solid = [(name, roles) for name, roles in solid if plain_name(_cell(below, roles["x"])) not in _NOT_POINTS]
-        if not solid:
-            raise SplError("the points have x and y but no z, so they are 2D. spl_tf forecasts 3D points.")
-        names = [
-            name[1:] if name.startswith("'") and name[1:].startswith(FORMULA_STARTS) else name for name, _ in solid
-        ]
-        header = Header(
-            rows=index + 1 + has_units,
-            width=max(map(len, rows[max(index - stacked, 0) : index + 1])),
-            names=None if all(name.isdigit() for name in names) else names,
-            axes=[[roles[axis] for axis in "xyz"] for _, roles in solid],
-            confidence=[roles["sure"] for _, roles in solid] if all("sure" in roles for _, roles in solid) else [],
-        )
-        _read_titles(header, rows[:index])
-        _read_clock(header, rows[max(index - stacked, 0) : index + 1])
-        first = header.axes[0][0]
-        header.unit = _UNIT_NAMES.get(
-            plain_name(_cell(below, first)) if has_units else _without_unit(row[first])[1], header.unit
-        )
-        return header
+        if points := _stacked_columns(row, rows[max(index - _STACKED_ROWS, 0) : index]):
+            return _header(points, rows, index - 1, index)
+        if points := _named_columns(row):
+            return _header(points, rows, index, index)
     return None

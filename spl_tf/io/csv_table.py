@@ -17,6 +17,8 @@ from spl_tf.io.request import Request
 from spl_tf.io.text import Lines, open_text
 from spl_tf.io.timed import timed_keypoints
 
+_Row = tuple[int, list[str]]  # A line's number and its cells.
+
 _DELIMITERS = ",;\t| "
 _HEADER_LINES = 40
 _HEADER_CHARS = 2**19
@@ -68,7 +70,7 @@ def _find_header(file: TextIO) -> tuple[Header, str]:
     return max(found, key=lambda pair: len(pair[0].axes))
 
 
-def _frame_rows(file: TextIO, header: Header, delimiter: str, columns: list[int]) -> Iterator[tuple[int, list[str]]]:
+def _frame_rows(file: TextIO, header: Header, delimiter: str, columns: list[int]) -> Iterator[_Row]:
     """Each frame's line number and its cells in `columns`. A row of empty cells between others is a lost frame."""
     lines = Lines(file)
     clock = [column for column in (header.time, header.frame) if column is not None]
@@ -85,41 +87,42 @@ def _frame_rows(file: TextIO, header: Header, delimiter: str, columns: list[int]
         filled = [cell for cell in row if cell.strip()]
         if not filled:
             empty += [lines.number] * (started and not clock)
-        elif len(filled) > 1 or cells.number(filled[0]) is not None:  # One cell of text is a comment.
+        elif len(filled) > 1 or cells.lone_number(filled[0]) is not None:  # One cell of text is a comment.
             yield from ((number, [""] * len(columns)) for number in empty)
             yield lines.number, picked
             empty, started = [], True
 
 
-def _clock(rows: Iterable[tuple[int, list[str]]], size: int, ticks: list[list[str]]) -> Iterator[tuple[int, list[str]]]:
+def _clock(rows: Iterable[_Row], size: int, ticks: list[_Row]) -> Iterator[_Row]:
     """Passes on each row's first `size` cells, and keeps the others in `ticks`."""
     for line, row in rows:
-        ticks.append(row[size:])
+        ticks.append((line, row[size:]))
         yield line, row[:size]
 
 
-def _ticks(column: Iterable[str]) -> np.ndarray | None:
+def _ticks(ticks: list[_Row], column: int, label: str) -> np.ndarray | None:
     """A column of times or frame numbers, or None if it holds other text, such as dates or file names."""
-    try:
-        return cells.numbers(enumerate([cell] for cell in column), [""], most_frames(1))[:, 0]
-    except SplError:
+    if all(cells.lone_number(row[column]) is None for _, row in (ticks[0], ticks[-1])):
         return None
+    return cells.numbers(((line, [row[column]]) for line, row in ticks), [label], len(ticks))[:, 0]
 
 
 def read_csv(request: Request) -> Keypoints:
     """Reads a CSV file. Columns that are no point's and no clock's are passed over."""
     with open_text(request.path) as file:
         header, delimiter = _find_header(file)
+        if header.flat:
+            request.note(f"these have no z column, and were left out: {', '.join(header.flat)}.")
         count = len(header.axes)
         names = header.names or [str(point) for point in range(count)]
         columns = [column for axes in header.axes for column in axes] + header.confidence
         labels = [f"{name} {axis}" for name in names for axis in "xyz"] + names[: len(header.confidence)]
         clocks = {key: at for key, at in (("times", header.time), ("frames", header.frame)) if at is not None}
-        ticks: list[list[str]] = []
+        ticks: list[_Row] = []
         file.seek(0)
         rows = _frame_rows(file, header, delimiter, [*columns, *clocks.values()])
         table = cells.numbers(_clock(rows, len(columns), ticks), labels, most_frames(count))
-    clock = {key: _ticks(column) for key, column in zip(clocks, zip(*ticks))}
+    clock = {key: _ticks(ticks, column, key) for column, key in enumerate(clocks)}
     return timed_keypoints(
         table[:, : 3 * count].reshape(-1, count, 3),
         request,

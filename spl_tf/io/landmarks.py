@@ -76,7 +76,8 @@ def _column(frames: list[Any], keys: Any) -> np.ndarray | None:
 
 def _table(frames: list[Any]) -> tuple[np.ndarray, list[Any]]:
     """`(frames, points, 4)`, and each point's name or place."""
-    table, keys = np.empty(0), []
+    table = np.empty(0)
+    keys: list[Any] = []
     for number, frame in enumerate(frames):
         try:
             points = _points(frame)

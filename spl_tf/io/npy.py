@@ -12,9 +12,11 @@ from spl_tf.io.archive import read_array
 from spl_tf.io.clip import Clip, check_size
 from spl_tf.io.keypoints import Keypoints, unseen_as_nan
 from spl_tf.io.request import Request
+from spl_tf.rigs import bones
 
 _BODY_MODEL_COUNTS = (22, 24, 45, 52, 55, 127)  # Of joints, in SMPL and its successors.
 _JUDGED_FRAMES = 64
+_STRETCH = 0.25  # Of its length. Under a noisy tracker most bones still vary by less.
 
 
 def shows_a_body(values: np.ndarray) -> bool:
@@ -22,7 +24,11 @@ def shows_a_body(values: np.ndarray) -> bool:
     points = unseen_as_nan(values[:: 1 + len(values) // _JUDGED_FRAMES])
     if points.shape[1] in _BODY_MODEL_COUNTS:
         return smpl.are_joint_positions(points)
-    return layouts.layout_by_shape(points) is not None
+    if (layout := layouts.layout_by_shape(points)) is None:
+        return False
+    spans = np.linalg.norm(bones.bone_vectors(layouts.LAYOUTS[layout].parents, points), axis=-1)
+    short, usual, long = (bones.quantile(spans, share) for share in (0.25, 0.5, 0.75))
+    return bool((long - short < _STRETCH * usual).mean() > 0.5)
 
 
 def point_array(array: np.ndarray, name: str) -> np.ndarray:

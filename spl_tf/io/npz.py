@@ -23,6 +23,10 @@ from spl_tf.io.smpl import Slot, SmplSource, first_key, frame_slot
 from spl_tf.io.timed import timed_keypoints
 from spl_tf.io.units import in_degrees
 
+# AMASS's SMPL-X release says 120 Hz for all of these subsets. Users report that the true rates are as follows.
+DOUBTFUL_RATES = {"TotalCapture": "60", "TCDHands": "150", "TCD_handMocap": "150", "CMU": "60 or 120, by the take"}
+DOUBTFUL_FPS = 120
+
 _RATE_KEYS = ("mocap_framerate", "mocap_frame_rate", "fps", "frame_rate", "framerate", "FPS")
 _POINT_KEYS = (
     *("positions", "positions_3d", "keypoints3d", "keypoints_3d", "joints3d", "joints_3d", "points3d", "points_3d"),
@@ -33,7 +37,7 @@ _CONFIDENCE_KEYS = ("confidence", "confidences", "conf", "scores", "keypoint_sco
 _TIME_KEYS = ("times", "timestamps", "timestamp", "time")
 _RIG_KEYS = ("joint_names", "parents", "offsets", "unit")
 _BY_JOINT_KEYS = ("translations", "translations_joints", "end_sites", "end_sites_joints")
-_SHAPE_KEYS = {"gender", "betas", "num_betas", "surface_model_type", "latent_labels", "marker_meta", "v_template"}
+_SHAPE_KEYS = {"gender", "betas", "num_betas", "surface_model_type", "latent_labels", "markers_latent"}
 _SMPLX_PARTS = {
     "root_orient": slice(0, 3),
     "pose_body": slice(3, 66),
@@ -81,10 +85,22 @@ def _unused(archive: Archive, used: set[str | None], frames: int) -> tuple[dict[
     return tracks, extras
 
 
+def _smpl_rate(archive: Archive, request: Request) -> float:
+    """The file's rate, unless it is one of those in doubt and the caller states another."""
+    stated = _stated_rate(archive)
+    subset = next((folder for folder in request.path.absolute().parts[-3:-1] if folder in DOUBTFUL_RATES), None)
+    if subset and "mocap_frame_rate" in archive and stated and round(stated) == DOUBTFUL_FPS:
+        if request.fps is None and DOUBTFUL_RATES[subset].isdigit():
+            request.note(
+                f"the SMPL-X release says {DOUBTFUL_FPS} Hz, but the rate of {subset} is reported to be "
+                f"{DOUBTFUL_RATES[subset]}. State it as `fps=` or --fps."
+            )
+        return request.fps or stated
+    return request.rate(stated, "the file states no frame rate: key `mocap_framerate` is missing, as is `fps`")
+
+
 def _read_smpl(archive: Archive, request: Request) -> Motion:
-    fps = request.rate(
-        _stated_rate(archive), "the file states no frame rate: key `mocap_framerate` is missing, as is `fps`"
-    )
+    fps = _smpl_rate(archive, request)
     motion = Motion(**smpl.motion_fields(archive, fps, request.note))
     assert isinstance(motion.source, SmplSource)
     key, slot = next(iter(motion.source.slots.items()))
@@ -173,7 +189,7 @@ def _read(archive: Archive, request: Request) -> Motion | Keypoints:
         if key in smpl.WHOLE_KEYS and _poses_are_points(archive[key]):
             return _read_points(archive, request, key)
         return _read_smpl(archive, request)
-    if _is_shape_file(archive):
+    if _is_shape_file(archive, request.path):
         raise NoMotion("there is no key `poses`: the file holds a body's shape, and no motion.")
     if (key := first_key(archive, _POINT_KEYS)) is not None:
         return _read_points(archive, request, key)
@@ -188,9 +204,9 @@ def _read(archive: Archive, request: Request) -> Motion | Keypoints:
     )
 
 
-def _is_shape_file(archive: Archive) -> bool:
-    others = {key for key in archive if key not in _SHAPE_KEYS and not key.startswith(("markers_latent", "stagei_"))}
-    return "betas" in archive and not others
+def _is_shape_file(archive: Archive, path: Path) -> bool:
+    has_its_name = path.stem == "shape" or path.stem.endswith("_stagei")
+    return "betas" in archive and (has_its_name or set(archive) <= _SHAPE_KEYS)
 
 
 def read_npz(request: Request) -> Motion | Keypoints:
@@ -214,9 +230,9 @@ def _motion_arrays(motion: Motion) -> dict[str, Any]:
     if skeleton == humans.SMPL and not (motion.translations or motion.end_sites):
         plain = SmplSource({"poses": Slot((), poses.shape[1:]), "trans": Slot((), (3,))})
         source = motion.source if isinstance(motion.source, SmplSource) else plain
-        arrays = {key: motion.tracks[key][None] for key in source.batched & set(motion.tracks)}
+        arrays: dict[str, Any] = {key: motion.tracks[key][None] for key in source.batched & set(motion.tracks)}
         saved = smpl.saved_arrays(source, rotations, motion.root_positions)
-        if np.shape(saved.get("poses")) == (frames, 165):
+        if np.shape(saved.get("poses", ())) == (frames, 165):
             arrays.update({key: poses[:, columns] for key, columns in _SMPLX_PARTS.items()})
         return {**arrays, **saved}
     arrays = dict(zip(_RIG_KEYS, (skeleton.names, skeleton.parents, skeleton.offsets, skeleton.unit)))
@@ -238,6 +254,7 @@ def write_npz(path: Path, clip: Motion | Keypoints) -> None:
         arrays.pop(private, None)
     if isinstance(clip, Keypoints):
         key = clip.source.key if isinstance(clip.source, _PointSource) else "positions"
+        arrays = {name: array for name, array in arrays.items() if name not in smpl.WHOLE_KEYS + smpl.BODY_KEYS}
         arrays.update({key: clip.points}, joint_names=clip.names, parents=clip.parents, unit=clip.unit)
     else:
         arrays.update(_motion_arrays(clip))

@@ -119,7 +119,8 @@ def _pose_form(rows: np.ndarray, key: str, stated: str | None) -> str:
 
 def _rotations(arrays: Mapping[str, np.ndarray], key: str, frames: int) -> tuple[np.ndarray, dict[str, Slot]]:
     """All joints' rotation vectors `(frames, 22 or more, 3)`, and the slots of all the keys that hold some."""
-    rows, slots = {}, {}
+    rows: dict[str, np.ndarray] = {}
+    slots: dict[str, Slot] = {}
     for name in (key, *(name for name in (*ROOT_KEYS, *BODY_KEYS, *WHOLE_KEYS) if name in arrays and name != key)):
         rows[name], slot = _rows(arrays[name], name, frames)
         if name in ROOT_KEYS:  # One joint is too few to tell a form by, so only its size counts.

@@ -15,11 +15,11 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp932", "c
 
 
 def open_text(path: Path) -> TextIO:
-    """Opens a file in UTF-8, UTF-16, UTF-32, Shift-JIS or Latin-1."""
-    match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if match is None:
+    """Opens a file in UTF-8, UTF-16, UTF-32, Shift-JIS or Latin-1. What can be UTF-8 is."""
+    matches = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1.0)
+    if not matches:
         raise SplError("this is not text in a known encoding. Save it as UTF-8.")
-    return path.open(encoding=match.encoding)
+    return path.open(encoding=min(matches, key=lambda match: match.encoding != "utf_8").encoding)
 
 
 def parse_json(file: IO[Any]) -> Any:
@@ -47,7 +47,7 @@ class Lines:
                 raise SplError(f"the line is longer than the limit of {limits.MAX_LINE_CHARS} characters.")
             if self.number > 3 * limits.MAX_FRAMES:
                 raise SplError(f"the file has more than the limit of {3 * limits.MAX_FRAMES} lines.")
-            if (line := line.removeprefix("\ufeff")).strip():
+            if (line := line.removeprefix("\ufeff")) and not line.isspace():
                 yield line
 
     @contextlib.contextmanager

@@ -9,6 +9,17 @@ from spl_tf.io import units
 from spl_tf.io.keypoints import Keypoints
 from spl_tf.io.request import Request
 
+_LATEST = 1e20  # Nanoseconds since 1970 stay below it.
+
+
+def _filled(ticks: np.ndarray | None) -> np.ndarray | None:
+    """A clock whose missing ticks are filled in at its pace, or None if it has fewer than two."""
+    if ticks is None or len(known := np.flatnonzero(np.abs(ticks) < _LATEST)) < 2:
+        return None
+    rows = np.arange(len(ticks))
+    pace = (ticks[known[-1]] - ticks[known[0]]) / (known[-1] - known[0])
+    return np.interp(rows, known, ticks[known]) + pace * (rows - np.clip(rows, known[0], known[-1]))
+
 
 def timed_keypoints(
     points: np.ndarray,
@@ -31,14 +42,15 @@ def timed_keypoints(
         frames: Frame numbers `(frames,)`.
         **options: For `Keypoints`.
     """
-    if times is not None and np.isfinite(times).all() and (steps := np.diff(times)).any():
+    times, frames = _filled(times), _filled(frames)
+    if times is not None and (steps := np.diff(times)).any():
         time_unit = time_unit or units.clock_unit(float(np.median(np.abs(steps[steps != 0]))))
         if time_unit is not None:
             clip = Keypoints(points, fps, times=(times - times[0]) * units.SECONDS[time_unit], **options)
             request.rate(clip.fps)
             return clip
     fps = request.rate(fps)
-    if frames is None or len(frames) < 2 or not np.isfinite(frames).all():
+    if frames is None:
         return Keypoints(points, fps, **options)
     if (np.diff(frames) <= 0).any():
         row = int(np.argmax(np.diff(frames) <= 0))

@@ -50,7 +50,7 @@ def read_trc(request: Request) -> Keypoints:
             header = iter(lines)
             keys = [key.lower() for key in _line_from(header, "DataRate")]
             stated = dict(zip(keys, _cells(next(header, ""))))
-            fps = cells.number(stated.get("datarate", "")) or np.nan
+            fps = cells.lone_number(stated.get("datarate", "")) or np.nan
             check_fps(fps, "DataRate")
             names = _line_from(header, "Frame")[2:]
             most = most_frames(len(names))

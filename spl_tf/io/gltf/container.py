@@ -36,7 +36,8 @@ def _data_uri(data: bytes, media_type: str = "application/octet-stream") -> str:
 
 def _chunks(data: bytes) -> dict[bytes, bytes]:
     """A binary file's first two chunks, by type."""
-    chunks, start = {}, 12
+    chunks: dict[bytes, bytes] = {}
+    start = 12
     while start < len(data) and len(chunks) < 2:
         length, kind = struct.unpack_from("<I4s", data, start)
         chunks[kind] = data[start + 8 : start + 8 + length]

@@ -137,7 +137,7 @@ def find_character(document: Document, moved: set[int]) -> Scene:
         raise SplError(f"the rig has more than the limit of {2 * limits.MAX_JOINTS} nodes.")
     joints = [root, *(way[-1] for way in ways if way[-1] != root)]
     index = {node: joint for joint, node in enumerate(joints)}
-    parents = [-1, *(next(index[node] for node in chains[own][-2::-1] if node in index) for own in joints[1:])]
-    labels = [str(names.get(node) or nodes[node].get("name") or f"node_{node}") for node in joints]
+    parents = (-1, *(next(index[node] for node in chains[own][-2::-1] if node in index) for own in joints[1:]))
+    labels = tuple(str(names.get(node) or nodes[node].get("name") or f"node_{node}") for node in joints)
     scene = Scene(document, above, tuple(joints), Skeleton(labels, parents, np.zeros((len(joints), 3))))
     return dataclasses.replace(scene, skeleton=Skeleton(labels, parents, scene.poses({}, 1)[1][0]))
