@@ -1,5 +1,6 @@
 """BVH's Euler channels. Angles are in degrees, `(..., 3)` about x, y and z whatever their order in the file."""
 
+import collections
 import dataclasses
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from spl_tf import geometry
 POSITIONS = ("Xposition", "Yposition", "Zposition")
 ROTATIONS = ("Xrotation", "Yrotation", "Zrotation")
 EULER_TRACK = "bvh_angles"  # In `Motion.tracks`: the angles as the file gave them, `(frames, joints, 3)`.
+_BLOCK_ROTATIONS = 2**13  # So many stay in the processor's cache while they are converted.
 _LOCKED = 89.99  # Degrees. Past this, a float32 forecast's rounding alone would swing the outer angles.
 
 
@@ -28,9 +30,22 @@ def _order(channels: Sequence[str]) -> tuple[str, list[int]]:
 
 
 def angles_to_rotmat(angles: np.ndarray, channels: Sequence[str]) -> np.ndarray:
-    """One joint's angles `(frames, 3)` -> `(frames, 3, 3)`."""
+    """The angles `(..., 3)` of joints with these channels -> `(..., 3, 3)`."""
     order, axes = _order(channels)
-    return geometry.euler_to_rotmat(np.radians(angles[:, axes]), order)
+    return geometry.euler_to_rotmat(np.radians(angles[..., axes]), order)
+
+
+def angles_to_rotvec(angles: np.ndarray, channels: Sequence[Sequence[str]]) -> np.ndarray:
+    """All joints' angles `(frames, joints, 3)` -> rotation vectors. Joints of one order are converted together."""
+    rotations, by_order = np.empty_like(angles), collections.defaultdict(list)
+    for joint, names in enumerate(channels):
+        by_order[_order(names)[0]].append(joint)
+    for joints in by_order.values():
+        step = max(_BLOCK_ROTATIONS // len(joints), 1)
+        for start in range(0, len(angles), step):
+            rotmats = angles_to_rotmat(angles[start : start + step, joints], channels[joints[0]])
+            rotations[start : start + step, joints] = geometry.rotmat_to_rotvec(rotmats)
+    return rotations
 
 
 def _wrapped(degrees: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from spl_tf import geometry, limits
 from spl_tf.errors import SplError
-from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, ROTATIONS, BvhSource, angles_to_rotmat
+from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, ROTATIONS, BvhSource, angles_to_rotvec
 from spl_tf.io.clip import check_size
 from spl_tf.io.motion import Motion
 from spl_tf.io.request import Request
@@ -149,7 +149,7 @@ def _read_rows(lines: Lines, frames: int, joints: list[_Node]) -> np.ndarray:
 def _assemble(joints: list[_Node], sites: list[_Node], table: np.ndarray, fps: float, encoding: str) -> Motion:
     offsets = np.array([joint.offset for joint in joints])
     channels = tuple(joint.channels or () for joint in joints)
-    angles, rotations = np.zeros((2, len(table), len(joints), 3))
+    angles = np.zeros((len(table), len(joints), 3))
     translations = {0: np.tile(offsets[0], (len(table), 1))}
     columns = iter(table.T)
     for joint, names in enumerate(channels):
@@ -160,10 +160,9 @@ def _assemble(joints: list[_Node], sites: list[_Node], table: np.ndarray, fps: f
                 if joint not in translations:
                     translations[joint] = np.tile(offsets[joint], (len(table), 1))
                 translations[joint][:, POSITIONS.index(name)] = next(columns)
-        rotations[:, joint] = geometry.rotmat_to_rotvec(angles_to_rotmat(angles[:, joint], names))
     return Motion(
         geometry.Skeleton(tuple(str(j.name) for j in joints), tuple(j.parent for j in joints), offsets, unit=""),
-        rotations,
+        angles_to_rotvec(angles, channels),
         translations.pop(0),
         fps,
         translations,

@@ -1,7 +1,6 @@
 """One clip of motion, with all that its file said."""
 
 import dataclasses
-import logging
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from spl_tf.errors import SplError
 from spl_tf.geometry.interpolation import lerp, slerp
 from spl_tf.io import smpl
 from spl_tf.io.clip import Clip, as_array, check_fps, check_size, checked_array, checked_up
+from spl_tf.io.request import NOTES
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +93,7 @@ class Motion(Clip):
         given = {"global_orient": global_orient, "body_pose": body_pose, "transl": transl}
         given |= {"pose_form": pose_form, "trans_unit": trans_unit}
         arrays = {key: as_array(value, key) for key, value in given.items() if value is not None}
-        return cls(**smpl.motion_fields(arrays, fps, logging.getLogger("spl_tf.io").warning), up=up)
+        return cls(**smpl.motion_fields(arrays, fps, NOTES.warning), up=up)
 
     def __len__(self) -> int:
         return len(self.rotations)

@@ -1,6 +1,7 @@
 """Reads and writes npz files: SMPL parameters, 3D points, or rotations on any rig with its skeleton beside them."""
 
 import dataclasses
+import functools
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +19,7 @@ from spl_tf.io.gltf import CHANNEL_TRACK
 from spl_tf.io.keypoints import Keypoints
 from spl_tf.io.motion import Motion
 from spl_tf.io.npy import point_array, shows_a_body
-from spl_tf.io.request import Request
+from spl_tf.io.request import NOTES, Request
 from spl_tf.io.smpl import Slot, SmplSource, first_key, frame_slot
 from spl_tf.io.timed import timed_keypoints
 from spl_tf.io.units import in_degrees
@@ -85,16 +86,22 @@ def _unused(archive: Archive, used: set[str | None], frames: int) -> tuple[dict[
     return tracks, extras
 
 
+@functools.cache
+def _name_doubt(subset: str) -> None:
+    """Says it once, since a dataset has many such files."""
+    NOTES.warning(
+        f"The SMPL-X files of {subset} say {DOUBTFUL_FPS} Hz, but are reported to be {DOUBTFUL_RATES[subset]} Hz. "
+        "State the rate with --fps for a file, or with --rates for a dataset."
+    )
+
+
 def _smpl_rate(archive: Archive, request: Request) -> float:
     """The file's rate, unless it is one of those in doubt and the caller states another."""
     stated = _stated_rate(archive)
     subset = next((folder for folder in request.path.absolute().parts[-3:-1] if folder in DOUBTFUL_RATES), None)
     if subset and "mocap_frame_rate" in archive and stated and round(stated) == DOUBTFUL_FPS:
         if request.fps is None and DOUBTFUL_RATES[subset].isdigit():
-            request.note(
-                f"the SMPL-X release says {DOUBTFUL_FPS} Hz, but the rate of {subset} is reported to be "
-                f"{DOUBTFUL_RATES[subset]}. State it as `fps=` or --fps."
-            )
+            _name_doubt(subset)
         return request.fps or stated
     return request.rate(stated, "the file states no frame rate: key `mocap_framerate` is missing, as is `fps`")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from spl_tf.errors import SplError
 
+NOTES = logging.getLogger("spl_tf.io")
 _SAME_RATE = 0.01
 
 
@@ -25,7 +26,7 @@ class Request:
 
     def note(self, message: str) -> None:
         """Tells the user how something unusual was read."""
-        logging.getLogger("spl_tf.io").warning("%s: %s", self.path, message)
+        NOTES.warning("%s: %s", self.path, message)
 
     def rate(self, stated: float | None, why: str = "the file states no frame rate") -> float:
         """The file's rate, or the caller's if the file states none."""

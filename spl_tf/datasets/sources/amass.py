@@ -19,6 +19,7 @@ from spl_tf.geometry import humans
 from spl_tf.io import Motion
 from spl_tf.io.clip import check_fps
 from spl_tf.io.dip import read_dip
+from spl_tf.io.npz import DOUBTFUL_FPS, DOUBTFUL_RATES
 
 SUBSETS = {
     **dict.fromkeys(("CMU", "KIT", "EKUT", "ACCAD", "TotalCapture", "MPI_Limits", "PosePrior"), "train"),
@@ -27,9 +28,6 @@ SUBSETS = {
     **dict.fromkeys(("BioMotionLab_NTroje", "BMLrub"), "test"),
     **{"Eyes": "train", "JointLimit": "train", "HEva": "validation", "BioMotion": "test"},  # As DIP names them.
 }
-# The SMPL-X release says 120 Hz for all of these. Users report that the true rates are as follows.
-_DOUBTFUL = {"TotalCapture": "60", "TCDHands": "150", "TCD_handMocap": "150", "CMU": "60 or 120, by the take"}
-_DOUBTFUL_FPS = 120
 _FPS = specs.AMASS.fps
 _SHAPE_FILE = re.compile(r"(\bshape|_stagei)\.npz$")
 
@@ -115,21 +113,21 @@ def _look(rates: Mapping[str, float], name: str, path: Path) -> tuple[tuple[byte
     if not isinstance(motion, Motion) or motion.skeleton != humans.SMPL:
         raise SplError(f"{path}: it holds {motion}; expected SMPL's rotations. Others need the folder dataset.")
     smpl_x = path.stem.endswith("_stageii") or "mocap_frame_rate" in motion.extras
-    doubtful = smpl_x and name not in rates and math.isclose(motion.fps, _DOUBTFUL_FPS, rel_tol=1e-3)
+    doubtful = smpl_x and name not in rates and math.isclose(motion.fps, DOUBTFUL_FPS, rel_tol=1e-3)
     subset = _subset(name, path)
     motion = motion.replace(fps=rates.get(name, motion.fps), tracks={})
     resampled_frames(path, motion.skeleton, len(motion), motion.fps, _FPS)
     stored = motion.resample(_FPS)
     known = fingerprint(stored.rotations, _FPS)
     clip = Clip(name, "", stored.rotations, stored.root_positions, motion.fps, fingerprint=known)
-    return (known, subset if doubtful and subset in _DOUBTFUL else None), clip
+    return (known, subset if doubtful and subset in DOUBTFUL_RATES else None), clip
 
 
 def _doubts(subsets: list[str]) -> dict[str, str]:
     """Why files are left out, from the subset of each whose rate is in doubt."""
     return {
         f"{subset} ({count} SMPL-X {'file' if count == 1 else 'files'})": (
-            f"the release says {_DOUBTFUL_FPS} Hz, but the rate is reported to be {_DOUBTFUL[subset]}. "
+            f"the release says {DOUBTFUL_FPS} Hz, but the rate is reported to be {DOUBTFUL_RATES[subset]}. "
             f"State it with --rates={subset}=HZ, or use the SMPL+H release."
         )
         for subset, count in collections.Counter(subsets).items()

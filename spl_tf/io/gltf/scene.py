@@ -92,7 +92,7 @@ def _vrm_bones(content: Mapping[str, Any]) -> dict[int, str]:
     for name in ("VRMC_vrm_animation", "VRMC_vrm", "VRM"):
         if bones := content.get("extensions", {}).get(name, {}).get("humanoid", {}).get("humanBones"):
             pairs = bones.items() if isinstance(bones, dict) else ((bone["bone"], bone) for bone in bones)
-            return {bone["node"]: name for name, bone in pairs}
+            return {bone["node"]: name for name, bone in pairs if bone.get("node", -1) >= 0}
     return {}
 
 
