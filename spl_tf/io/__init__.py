@@ -5,7 +5,7 @@ from spl_tf.io.formats import READABLE, WRITABLE, read_motion, write_motion
 from spl_tf.io.keypoints import Keypoints
 from spl_tf.io.layouts import LAYOUTS
 from spl_tf.io.motion import Motion
-from spl_tf.io.npz import NoMotion
+from spl_tf.io.numpy_files.npz import NoMotion
 from spl_tf.io.request import NoRate
 
 __all__ = [

@@ -8,20 +8,20 @@ from typing import Any
 from spl_tf import limits
 from spl_tf.errors import SplError
 from spl_tf.files import PathLike, staged
-from spl_tf.io.archive import PICKLE_ADVICE
-from spl_tf.io.bvh_reader import read_bvh
-from spl_tf.io.bvh_writer import write_bvh
+from spl_tf.io.bvh.reader import read_bvh
+from spl_tf.io.bvh.writer import write_bvh
 from spl_tf.io.c3d import read_c3d
 from spl_tf.io.clip import Clip, check_fps, checked_up
-from spl_tf.io.csv_table import read_csv, write_csv
 from spl_tf.io.gltf import read_gltf, write_gltf
 from spl_tf.io.keypoints import Keypoints
 from spl_tf.io.landmarks import read_landmarks
 from spl_tf.io.motion import Motion
-from spl_tf.io.npy import read_npy, write_npy
-from spl_tf.io.npz import read_npz, write_npz
+from spl_tf.io.numpy_files.archive import PICKLE_ADVICE
+from spl_tf.io.numpy_files.npy import read_npy, write_npy
+from spl_tf.io.numpy_files.npz import read_npz, write_npz
 from spl_tf.io.request import Request
-from spl_tf.io.trc import read_trc, write_trc
+from spl_tf.io.tables.csv_table import read_csv, write_csv
+from spl_tf.io.tables.trc import read_trc, write_trc
 
 _GLTF = (".gltf", ".glb", ".vrma")
 _READERS: dict[str, Callable[[Request], Motion | Keypoints]] = {

@@ -11,7 +11,8 @@ from spl_tf.errors import SplError
 from spl_tf.fields import POSITIONS, ROOT_POSITIONS, ROTATIONS
 from spl_tf.geometry import tree
 from spl_tf.geometry.interpolation import frame_step, lerp, slerp
-from spl_tf.io import Clip, Motion, bvh_channels
+from spl_tf.io import Clip, Motion
+from spl_tf.io.bvh import channels as bvh_channels
 from spl_tf.io.clip import check_size
 from spl_tf.serving.binding import bind
 from spl_tf.serving.timeline import Timeline

@@ -19,7 +19,7 @@ from spl_tf.geometry import humans
 from spl_tf.io import Motion
 from spl_tf.io.clip import check_fps
 from spl_tf.io.dip import read_dip
-from spl_tf.io.npz import DOUBTFUL_FPS, DOUBTFUL_RATES
+from spl_tf.io.numpy_files.npz import DOUBTFUL_FPS, DOUBTFUL_RATES
 
 SUBSETS = {
     **dict.fromkeys(("CMU", "KIT", "EKUT", "ACCAD", "TotalCapture", "MPI_Limits", "PosePrior"), "train"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from spl_tf import geometry, limits
 from spl_tf.errors import SplError
-from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, ROTATIONS, BvhSource, angles_to_rotvec
+from spl_tf.io.bvh.channels import EULER_TRACK, POSITIONS, ROTATIONS, BvhSource, angles_to_rotvec
 from spl_tf.io.clip import check_size
 from spl_tf.io.motion import Motion
 from spl_tf.io.request import Request

@@ -12,13 +12,13 @@ import numpy as np
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton, humans
 from spl_tf.io import smpl
-from spl_tf.io.archive import PICKLE_ADVICE, Archive
-from spl_tf.io.bvh_channels import EULER_TRACK
+from spl_tf.io.bvh.channels import EULER_TRACK
 from spl_tf.io.clip import check_fps, check_size, checked_array, checked_up
 from spl_tf.io.gltf import CHANNEL_TRACK
 from spl_tf.io.keypoints import Keypoints
 from spl_tf.io.motion import Motion
-from spl_tf.io.npy import point_array, shows_a_body
+from spl_tf.io.numpy_files.archive import PICKLE_ADVICE, Archive
+from spl_tf.io.numpy_files.npy import point_array, shows_a_body
 from spl_tf.io.request import NOTES, Request
 from spl_tf.io.smpl import Slot, SmplSource, first_key, frame_slot
 from spl_tf.io.timed import timed_keypoints

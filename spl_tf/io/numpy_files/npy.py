@@ -8,9 +8,9 @@ from spl_tf import limits
 from spl_tf.errors import SplError
 from spl_tf.geometry import humans
 from spl_tf.io import layouts, smpl
-from spl_tf.io.archive import read_array
 from spl_tf.io.clip import Clip, check_size
 from spl_tf.io.keypoints import Keypoints, unseen_as_nan
+from spl_tf.io.numpy_files.archive import read_array
 from spl_tf.io.request import Request
 from spl_tf.rigs import bones
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from spl_tf.errors import SplError
-from spl_tf.io import cells
 from spl_tf.io.clip import Clip, check_fps, most_frames
 from spl_tf.io.keypoints import Keypoints
 from spl_tf.io.request import Request
+from spl_tf.io.tables import cells
 from spl_tf.io.text import Lines, open_text
 from spl_tf.io.timed import timed_keypoints
 

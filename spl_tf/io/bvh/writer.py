@@ -7,7 +7,7 @@ import numpy as np
 
 from spl_tf import geometry
 from spl_tf.errors import SplError
-from spl_tf.io.bvh_channels import EULER_TRACK, POSITIONS, ROTATIONS, BvhSource, angles_to_rotmat, continuous_angles
+from spl_tf.io.bvh.channels import EULER_TRACK, POSITIONS, ROTATIONS, BvhSource, angles_to_rotmat, continuous_angles
 from spl_tf.io.motion import Motion
 from spl_tf.io.world import with_y_up
 

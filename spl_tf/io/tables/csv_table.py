@@ -9,11 +9,11 @@ from typing import TextIO
 import numpy as np
 
 from spl_tf.errors import SplError
-from spl_tf.io import cells
 from spl_tf.io.clip import Clip, most_frames
-from spl_tf.io.csv_header import FORMULA_STARTS, Header, find_header
 from spl_tf.io.keypoints import Keypoints
 from spl_tf.io.request import Request
+from spl_tf.io.tables import cells
+from spl_tf.io.tables.csv_header import FORMULA_STARTS, Header, find_header
 from spl_tf.io.text import Lines, open_text
 from spl_tf.io.timed import timed_keypoints
 

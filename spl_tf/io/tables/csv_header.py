@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from spl_tf.errors import SplError
-from spl_tf.io import cells
 from spl_tf.io.layouts import plain_name
+from spl_tf.io.tables import cells
 from spl_tf.io.units import METRES
 
 Row = Sequence[str]

@@ -1,0 +1,1 @@
+"""Reads and writes BVH files."""

@@ -1,0 +1,1 @@
+"""Reads and writes npy and npz files, with pickling off."""

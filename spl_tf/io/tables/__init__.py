@@ -1,0 +1,1 @@
+"""Reads and writes text tables of 3D points: CSV and TRC."""
