@@ -10,7 +10,7 @@ import toys
 import spl_tf
 
 PINNED = Path(__file__).with_name("pinned_forecasts.json")
-NAMES = ["fast_spl_h36m", "fast_spl_smpl"]
+TRAINING_CLIPS = {"fast_spl_h36m": 150, "fast_spl_smpl": 47}
 
 
 def forecasts(model):
@@ -24,10 +24,12 @@ def forecasts(model):
     return {name: np.asarray(values)[0, [0, -1]] for name, values in found.items()}
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", TRAINING_CLIPS)
 def test_the_forecasts_are_those_of_the_first_release(name):
     pinned = json.loads(PINNED.read_text())[name]
-    found = forecasts(spl_tf.load_model(name))
+    model = spl_tf.load_model(name)
+    assert len(model.trained_on) == TRAINING_CLIPS[name]
+    found = forecasts(model)
     assert found.keys() == pinned.keys()
     for field, expected in pinned.items():
         np.testing.assert_allclose(found[field], expected, atol=5e-5)

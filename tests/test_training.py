@@ -229,6 +229,19 @@ def test_a_run_folder_of_an_earlier_release_resumes(tmp_path):
     assert steps == [4, 5, 6]
 
 
+def test_an_earlier_releases_run_finds_the_data_and_the_clips_that_it_trained_on(tmp_path):
+    stored = Path(__file__).with_name("stored")
+    shutil.copytree(stored / "data_v1", tmp_path / "data/walkers/any/packed")
+    run = Path(shutil.copytree(stored / "run_v1", tmp_path / "run"))
+    record = json.loads((run / "config.json").read_text())
+    record["config"]["data_dir"] = str(tmp_path / "data")
+    (run / "config.json").write_text(json.dumps(record))
+    config, model = folder.read_config(run), spl_tf.load_model(run)
+    folder.recall_training_clips(model, run)
+    assert len(model.trained_on) == len(folder.earlier_data(run, config).clips("train")) > 0
+    assert folder.earlier_data(run, dataclasses.replace(config, source="elsewhere")) is None
+
+
 def test_two_devices_match_one(data, one_device, tmp_path):
     assert start(data, tmp_path, dataclasses.replace(SHARED, strategy="mirrored")).wait(300) == 0
     assert_same_weights(spl_tf.load_model(tmp_path), one_device, atol=2e-5)

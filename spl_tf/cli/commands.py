@@ -14,6 +14,7 @@ from spl_tf import files
 from spl_tf.cli.flags import to_config
 from spl_tf.cli.predict import predict, read_clip
 from spl_tf.datasets import Dataset
+from spl_tf.datasets.places import is_url
 from spl_tf.errors import SplError
 from spl_tf.evaluation.protocols import get_protocol
 from spl_tf.models.loading import pretrained_names
@@ -37,7 +38,7 @@ def _describe(data: Dataset) -> None:
 def _absolute(config: Config) -> Config:
     """With full paths, so that the run folder finds its data from anywhere."""
     paths = {name: getattr(config, name) for name in ("source", "data_dir", "split_dir")}
-    local = {name: path for name, path in paths.items() if path and "://" not in path}
+    local = {name: path for name, path in paths.items() if path and not is_url(path)}
     full: dict[str, Any] = {name: str(Path(path).expanduser().absolute()) for name, path in local.items()}
     return dataclasses.replace(config, **full)
 
@@ -113,7 +114,10 @@ def evaluate(given: Flags) -> None:
     config = to_config(given, run)
     if run is None:
         config = config.fitted_to(model)
-    data, protocol = config.load_dataset(), next(iter(config.protocols), None)
+    if model is not None:
+        folder.recall_training_clips(model, name)
+    earlier = run and config.dataset_options == run.dataset_options and folder.earlier_data(name, config)
+    data, protocol = earlier or config.load_dataset(), next(iter(config.protocols), None)
     if run and not given.keys() & {"source", "split_dir"}:
         folder.check_data(name, data.description.fingerprint)
     if model is None and (model := spl_tf.create_model(name, get_protocol(data, protocol).spec)).trainable_weights:

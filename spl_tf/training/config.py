@@ -72,7 +72,7 @@ class Config:
         if self.dataset != "folder" or spec is None:
             return self
         window = {
-            "fps": spec.fps,
+            "model_fps": spec.fps,
             "seed_ms": 1000 * spec.seed_frames / spec.fps,
             "horizon_ms": 1000 * spec.horizon / spec.fps,
         }

@@ -14,6 +14,7 @@ import filelock
 
 import spl_tf
 from spl_tf import files
+from spl_tf.datasets import Dataset, find_prepared
 from spl_tf.errors import SplError
 from spl_tf.models.loading import MODEL_FILE
 from spl_tf.training.config import Config
@@ -21,6 +22,7 @@ from spl_tf.training.config import Config
 FORMAT_VERSION = 1
 CONFIG_FILE, CHECKPOINT_FILE, SCORES_FILE, LOGS = "config.json", "checkpoint.npz", "scores.json", "logs"
 _RESULTS = (MODEL_FILE, CHECKPOINT_FILE, SCORES_FILE)
+_DATA_FIELDS = ("dataset", "source", "split_dir")
 # Where the data lies does not matter, since its fingerprint is compared; nor do the scores that are asked for.
 _FREE_FIELDS = ("source", "data_dir", "split_dir", "score_splits")
 
@@ -53,6 +55,21 @@ def read_config(path: files.PathLike) -> Config | None:
     return Config(**fields)
 
 
+def earlier_data(path: files.PathLike, config: Config | None = None) -> Dataset | None:
+    """The data of a run from the first release, as that release prepared it. None if `config` names other files."""
+    run = read_config(path)
+    if run is None or (config and any(getattr(config, name) != getattr(run, name) for name in _DATA_FIELDS)):
+        return None
+    fingerprint = _read(Path(path).expanduser())["data_fingerprint"]
+    return find_prepared(run.dataset, fingerprint, (config or run).data_dir)
+
+
+def recall_training_clips(model: Any, path: files.PathLike) -> None:
+    """A model from the first release has no `trained_on`. This fills it in from its run's data, if that is there."""
+    if not model.trained_on and (run := read_config(path)) and (data := earlier_data(path)):
+        model.trained_on = data.fingerprints(run.train_split)
+
+
 def check_spares_runs(path: files.PathLike) -> None:
     """Raises if writing to `path` would replace one of the files of a run."""
     target = Path(path).expanduser().resolve()
@@ -73,6 +90,14 @@ def check_data(path: files.PathLike, fingerprint: str) -> None:
         )
 
 
+def _compared(config: Config) -> dict[str, Any]:
+    """The fields that must not change when a run resumes, as JSON gives them back."""
+    fields = json.loads(json.dumps(dataclasses.asdict(config)))
+    if "model_fps" in (options := fields["dataset_options"]):  # The first release recorded it as `fps`.
+        options["fps"] = options.pop("model_fps")
+    return {name: value for name, value in fields.items() if name not in _FREE_FIELDS}
+
+
 @contextlib.contextmanager
 def claim(path: Path, config: Config, fingerprint: str) -> Iterator[None]:
     """Holds `path` for this run. Refuses a folder that a live run holds, or that another configuration made."""
@@ -83,19 +108,16 @@ def claim(path: Path, config: Config, fingerprint: str) -> Iterator[None]:
     except filelock.Timeout:
         raise SplError(f"Another run is using {path}. Wait for it, or choose another workdir.") from None
     try:
-        fields = json.loads(json.dumps(dataclasses.asdict(config)))
         if (path / CONFIG_FILE).exists():
-            stored, old = _read(path), json.loads(json.dumps(dataclasses.asdict(read_config(path) or config)))
-            changes = [
-                f"{k} was {old[k]!r}, not {v!r}" for k, v in fields.items() if v != old[k] and k not in _FREE_FIELDS
-            ]
+            stored, old, new = _read(path), _compared(read_config(path) or config), _compared(config)
+            changes = [f"{name} was {old[name]!r}, not {value!r}" for name, value in new.items() if value != old[name]]
             changes += ["the data has changed"] * (stored["data_fingerprint"] != fingerprint)
             if changes:
                 raise SplError(f"{path} holds another run: {'; '.join(changes)}. Choose another workdir.")
         elif ours := [name for name in _RESULTS if (path / name).exists()]:
             raise SplError(f"{path} is not a run folder, and a run would overwrite its {ours[0]}. Choose another.")
         else:
-            record = {"config": fields, "data_fingerprint": fingerprint, "versions": versions()}
+            record = {"config": dataclasses.asdict(config), "data_fingerprint": fingerprint, "versions": versions()}
             files.write_json(path / CONFIG_FILE, {"format_version": FORMAT_VERSION, **record})
         for leftover in path.glob(".partial-*"):
             shutil.rmtree(leftover)

@@ -60,9 +60,13 @@ def train(
         KeyboardInterrupt: After Ctrl-C, once the checkpoint and a usable model are saved.
     """
     workdir, devices = Path(workdir).expanduser(), Devices(config)
-    start = open_with_keras(find_model(config.init_from)) if config.init_from else None
+    start = None
+    if config.init_from:
+        start = open_with_keras(find_model(config.init_from))
+        folder.recall_training_clips(start, config.init_from)
     if data is None:
         config = config.fitted_to(start)
+        data = folder.earlier_data(workdir, config)
     task = data if isinstance(data, Task) else _make_task(config, data, start)
     keras.utils.set_random_seed(config.seed)
     model = _starting_model(config, task, start)

@@ -75,10 +75,10 @@ class SingleDataset(Task):
         data, split = self.data, config.train_split
         augment = Augment(bool(config.mirror), config.reverse, config.speed)
         window = model.spec.replace(horizon=model.training_horizon)
+        self._to_score = self._scorable(config, model)
         self._sampler = data.sampler(split, config.batch_size, window, augment, config.seed)
         self._statistics = data.sampler(split, _STATISTICS_BATCH_SIZE, window, augment, config.seed)
         self._validation = self._validation_windows(config, model)
-        self._to_score = self._scorable(config, model)
         self.trained_on = data.fingerprints(split)
         self.validates = self._validation is not None
         self.unit = "rad" if model.writes[0] == ROTATIONS else model.spec.skeleton.unit or ""
@@ -113,7 +113,10 @@ class SingleDataset(Task):
         """The protocols and splits that can be scored."""
         pairs = []
         for protocol in config.protocols or [self.data.description.protocol]:
-            check_model(model, self.data, protocol)
+            try:
+                check_model(model, self.data, protocol)
+            except SplError as error:
+                raise SplError(f"The {protocol} protocol cannot score this run. {error}") from error
             for split in config.score_splits:
                 if self._is_trained_on(config, split):
                     self.notes.append(f"The {split!r} split is not scored: it is trained on.")
