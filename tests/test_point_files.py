@@ -162,6 +162,20 @@ def test_c3d_gives_its_markers(c3d_file, tmp_path, monkeypatch):
         read_motion(c3d_file)
 
 
+@pytest.mark.parametrize(("frames", "analogs"), [(20, 3), (2**16 + 5, 0)])
+def test_c3d_at_an_ntsc_rate_with_force_plates_or_past_its_headers_count(tmp_path, frames, analogs):
+    content = ezc3d.c3d()
+    for group, rate, count in [("POINT", 59.94, 1), ("ANALOG", 599.4, analogs)][: 1 + bool(analogs)]:
+        content["parameters"][group]["RATE"]["value"] = [rate]
+        content["parameters"][group]["LABELS"]["value"] = list("abc"[:count])
+    content["data"]["points"] = np.ones((4, 1, frames))
+    content["data"]["points"][0] = np.arange(frames)
+    if analogs:
+        content["data"]["analogs"] = np.full((1, analogs, 10 * frames), 7.0)
+    content.write(str(tmp_path / "a.c3d"))
+    np.testing.assert_array_equal(read_motion(tmp_path / "a.c3d").positions()[:, 0, 0], np.arange(frames))
+
+
 WIDE = ",".join(f"p{point}_{axis}" for point in range(limits.MAX_JOINTS + 1) for axis in "xyz")
 FAULTS = [
     ("a.csv", table(columns("{name}_{axis}", "xy")), "2D"),

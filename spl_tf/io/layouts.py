@@ -13,6 +13,7 @@ from spl_tf.rigs import bones
 # A layout's bones may be this much longer in all than those of the tree found in the data. In a wrong order they cross
 # the body, and are about twice as long.
 _SLACK = 1.6
+_MOST_DISTANCES = 2**23  # Between all pairs in all frames. Hundreds of points are judged by fewer frames.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +96,8 @@ def parents_by_names(names: Sequence[str]) -> tuple[int, ...] | None:
 
 def parents_by_motion(points: np.ndarray) -> tuple[int, ...]:
     """The tree that the points `(frames, points, 3)` show by how they move."""
-    return tuple(infer_parents(bones.some_frames(points)).tolist())
+    some = bones.some_frames(points)
+    return tuple(infer_parents(some[:: 1 + len(some) * some.shape[1] ** 2 // _MOST_DISTANCES]).tolist())
 
 
 def layout_by_shape(points: np.ndarray) -> str | None:
