@@ -203,6 +203,15 @@ def test_preparing_holds_a_shard_in_memory_and_not_the_dataset(source, monkeypat
     assert peak < data.frames.nbytes / 3
 
 
+def test_a_clip_larger_than_a_shard_is_recorded_in_parts(source, monkeypatch):
+    monkeypatch.setattr(builders, "_SHARD_BYTES", 150 * 23 * 12)
+    clips = tfds.load("amass", split="all", builder_kwargs={"source": source})
+    parts = {example["name"].decode(): example["rotations"] for example in clips.as_numpy_iterator()}
+    whole = stored(load_dataset("amass", source), "1.npz")[0]
+    np.testing.assert_array_equal(np.concatenate([parts["1.npz"], parts["1.npz@150"]]), whole)
+    assert len(parts) == 6
+
+
 def test_the_scale_benchmark_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["scale.py", "--frames=5000", "--clips=10", f"--json={tmp_path / 'scale.json'}"])
     runpy.run_path(str(Path(__file__).parents[1] / "experiments/benchmarks/scale.py"), run_name="__main__")

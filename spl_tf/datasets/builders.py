@@ -1,10 +1,11 @@
 """The TFDS builders. Importing this module registers them, so that `tfds.load` finds them by name.
 
-A dataset's options are its `builder_kwargs`. An example is one whole clip.
+A dataset's options are its `builder_kwargs`. An example is one whole clip, unless that is larger than a shard.
 """
 
 import dataclasses
 import functools
+import itertools
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,6 +21,7 @@ from spl_tf.datasets.sources import SOURCES
 from spl_tf.datasets.sources.base import VERSION, Source
 
 # TFDS holds a shard in memory while it writes it. Its generator-based builder would hold a gigabyte, to shuffle it.
+# It also makes six copies of each example, so none is larger than this.
 _SHARD_BYTES = 64 * 2**20
 _POSE_DOCS = {
     fields.ROTATIONS: "Local rotation vectors, in radians.",
@@ -79,13 +81,20 @@ class ClipBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
         shards: dict[str, dict[int, list[store.Entry]]] = {}
         for split in store.SPLITS:
             written = 0
-            for clip in self._data.clips(split):
+            for clip in itertools.chain.from_iterable(map(self._parts, self._data.clips(split))):
                 shards.setdefault(split, {}).setdefault(written // _SHARD_BYTES, []).append(clip)
                 written += self._data.frames[clip.rows].nbytes
         return {
             split: [functools.partial(self._examples, clips) for clips in groups.values()]
             for split, groups in shards.items()
         }
+
+    def _parts(self, clip: store.Entry) -> Iterator[store.Entry]:
+        """A clip in parts that fit in a shard. Each after the first is named by its first frame, as in "clip@9000"."""
+        most = _SHARD_BYTES // self._data.frames[0].nbytes
+        for first in range(0, clip.frames, most):
+            name = f"{clip.name}@{first}" if first else clip.name
+            yield dataclasses.replace(clip, name=name, start=clip.start + first, frames=min(most, clip.frames - first))
 
     def _examples(self, clips: list[store.Entry]) -> Examples:
         for clip in clips:

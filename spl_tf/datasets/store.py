@@ -118,7 +118,7 @@ def between(glitches: Iterable[int], frames: int) -> list[slice]:
 def digest(value: object) -> str:
     """A hash of an array's values as float32, or of any other value's `repr`."""
     if isinstance(value, np.ndarray):
-        return hashlib.sha256(np.add(value, 0, dtype="<f4", order="C")).hexdigest()  # Adding 0 turns -0 into 0.
+        return hashlib.sha256(np.add(value, 0, dtype="<f4", order="C").data).hexdigest()  # Adding 0 turns -0 into 0.
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
