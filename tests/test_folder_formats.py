@@ -66,6 +66,18 @@ def test_bare_arrays_take_their_rate_from_fps_and_never_from_a_model(source, loa
     assert [(clip.source_fps, clip.frames) for clip in data.clips("all")] == [(60, 360)] * 5
 
 
+def test_stated_rates_replace_wrong_and_doubtful_ones(source, load, caplog):
+    fake_data.write_amass(source / "TotalCapture/s1/a_stageii.npz", 0, 30, fps=120)
+    fake_data.write_amass(source / "mine/b.npz", 1, 30, fps=24)
+    data = load(rates={"TotalCapture": 60, "b.npz": 30})
+    assert {(clip.name.split("#")[0], clip.source_fps) for clip in data.clips("all")} == {
+        ("TotalCapture/s1/a_stageii.npz", 60),
+        ("mine/b.npz", 30),
+    }
+    assert not caplog.text
+    assert list(load().description.left_out) == ["TotalCapture (1 SMPL-X file)"]
+
+
 def test_one_rig_in_several_formats_beside_files_that_are_not_clips(source, load):
     names = ["0.bvh", "1.glb", "2.npz", "3.bvh", "4.bvh"]
     for seed, name in enumerate(names):

@@ -82,7 +82,11 @@ def test_a_copy_in_an_odd_place_gives_the_same_data_and_fingerprint(source, tmp_
         ("h36m", {"source": "source"}, "Found no .txt files below .*S5/walking_1.txt"),
         ("h36m", {"source": "source", "split_dir": "source"}, "does not take split_dir"),
         ("walkers", {"source": "source"}, "does not take source"),
-        ("amass", {"source": "source", "fps": 30}, "does not take fps. It takes source, split_dir, skip_bad, splits"),
+        (
+            "amass",
+            {"source": "source", "fps": 30},
+            "does not take fps. It takes source, split_dir, skip_bad, rates, splits",
+        ),
         ("amass", {"source": "source", "splits": "random"}, "Choose from: hash, subset"),
         ("amass", {"source": "source", "splits": "subset"}, "no usable clips"),
         ("amass", {"source": "gs://bucket/amass"}, "must be a folder on this machine"),

@@ -32,9 +32,9 @@ def load_dataset(
             A URL such as "gs://bucket/folder" gets the TFDS records, while the packed clips stay on this machine.
         split_dir: For "amass" and "folder": holds train.txt, validation.txt and test.txt, with paths relative to
             `source`.
-        **options: For "amass", `splits`, `rates` and `skip_bad`. For "folder", `fps`, `model_fps`, `seed_ms`,
-            `horizon_ms`, `up`, `animation`, `exclude_joints` and `skip_bad`. None means the default. The dataset cards
-            describe them.
+        **options: For both "amass" and "folder", `rates` and `skip_bad`. For "amass", `splits`. For "folder", `fps`,
+            `model_fps`, `seed_ms`, `horizon_ms`, `up`, `animation` and `exclude_joints`. None means the default. The
+            dataset cards describe them.
     """
     origin = choose(SOURCES, name, "dataset").create(source=source, split_dir=split_dir, **options)
     where = places(data_dir)

@@ -15,6 +15,7 @@ from typing import IO, Any, ClassVar, Self, TypeVar
 from spl_tf import fields, io
 from spl_tf.datasets import store
 from spl_tf.datasets.places import is_url
+from spl_tf.datasets.sources.rates import RateInDoubt, checked_rates, explained, rates_by_file
 from spl_tf.datasets.store import Clip, Description, digest
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton
@@ -27,6 +28,7 @@ _WORKER_BYTES = 32 * 2**20  # Parsing this much text takes longer than starting 
 _BYTES_AT_ONCE = 256 * 2**20  # Of the files that are being read, which take several times that in memory.
 
 
+Faults = dict[str, Exception | str]  # Why each file cannot be used, by name.
 Plan = tuple[Description, Iterable[Clip]]
 
 
@@ -117,7 +119,7 @@ class FileSource(Source):
 
     def survey(
         self, names: Iterable[str], look: Callable[[str, Path], tuple[T, object]], shelf: Shelf, required: bool
-    ) -> tuple[dict[str, T], dict[str, str]]:
+    ) -> tuple[dict[str, T], Faults]:
         """Reads each file once. Returns a summary of each, and the error of each that could not be read.
 
         Args:
@@ -128,22 +130,27 @@ class FileSource(Source):
         """
         paths = {name: self.paths[name] for name in names}
         seen: dict[str, T] = {}
-        errors: dict[str, str] = {}
+        errors: Faults = {}
         for result, name in zip(progress(_look_at_all(look, paths), len(paths), "Reading files"), paths):
             if not isinstance(result, Exception):
                 seen[name], shelf[name] = result
             elif required or not isinstance(result, io.NoMotion):
-                errors[name] = str(result)
+                errors[name] = result
         return seen, errors
 
-    def leave_out(self, faults: Mapping[str, str], skip_bad: bool | None = None) -> dict[str, str]:
-        """Raises one error that lists all `faults`, unless they are to be skipped. None means that they cannot be."""
+    def leave_out(self, faults: Mapping[str, Exception | str], skip_bad: bool | None = None) -> dict[str, str]:
+        """Raises one error that lists all `faults`, unless they are to be skipped. None means that they cannot be.
+
+        Files whose rate is in doubt are always skipped.
+        """
+        doubts = explained(fault for fault in faults.values() if isinstance(fault, RateInDoubt))
+        faults = {name: fault for name, fault in faults.items() if not isinstance(fault, RateInDoubt)}
         if faults and not skip_bad:
             count = "1 file" if len(faults) == 1 else f"{len(faults)} files"
             advice = "" if skip_bad is None else " Mend or remove them, or leave them out with --skip_bad."
             lines = "".join(f"\n  {faults[name]}" for name in sorted(faults))
             raise SplError(f"The {self.name} dataset cannot use {count} below {self.source}.{advice}{lines}")
-        return {name: fault.replace(f"{self.source}{os.sep}", "") for name, fault in faults.items()}
+        return doubts | {name: str(fault).replace(f"{self.source}{os.sep}", "") for name, fault in faults.items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -153,10 +160,20 @@ class SplitSource(FileSource):
     Attributes:
         split_dir: Holds the list files, if the splits come from lists.
         skip_bad: Leave out files that cannot be used, and do not stop at them.
+        rates: The true frame rate of the files in a folder, such as {"TotalCapture": 60} or ["CMU/62=60"].
     """
 
     split_dir: Path | None = None
     skip_bad: bool = False
+    rates: Any = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rates", checked_rates(self.rates))
+
+    @property
+    def stated_rates(self) -> dict[str, float]:
+        """The rate of each file that `rates` covers."""
+        return rates_by_file(self.rates, self.source, self.paths)
 
     def state(self) -> object:
         lists = sorted(self.split_dir.glob("*.txt")) if self.split_dir else []
@@ -172,16 +189,6 @@ class SplitSource(FileSource):
 def clip_name(relative: PurePath) -> str:
     """A relative path as text that is the same on every system: macOS stores accents apart from their letters."""
     return unicodedata.normalize("NFC", relative.as_posix().encode(errors="backslashreplace").decode())
-
-
-def read(path: Path, fps: float | None, animation: str | int | None = None) -> io.Clip:
-    """Reads a file. `fps` is only for one that states no rate: each of the others would log that it was overruled."""
-    try:
-        return io.read_motion(path, animation=animation)
-    except io.NoRate:
-        if fps is None:
-            raise
-        return io.read_motion(path, fps=fps, animation=animation)
 
 
 def resampled_frames(path: Path, skeleton: Skeleton, frames: int, fps: float, new_fps: float) -> int:

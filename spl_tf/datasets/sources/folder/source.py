@@ -56,6 +56,7 @@ class FolderSource(SplitSource):
     exclude_joints: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for option, most in _LARGEST.items():
             if (value := getattr(self, option)) is not None and not 0 < value <= most:
                 raise SplError(f"`{option}` must be above 0 and at most {most:g}, but is {value}.")
@@ -91,7 +92,9 @@ class FolderSource(SplitSource):
         listed, missing = splits.by_lists(self.split_dir, known) if self.split_dir else ({}, {})
         names = listed if self.split_dir else known
         samples = int(np.clip(_SAMPLED_POSES // max(len(names), 1), *_SAMPLES))
-        reader = functools.partial(look, fps=self.fps, animation=self.animation, samples=samples)
+        reader = functools.partial(
+            look, rates=self.stated_rates, fps=self.fps, animation=self.animation, samples=samples
+        )
         takes, faults = self.survey(names, reader, shelf, required=bool(self.split_dir))
         left_out = dict.fromkeys((name for name in known if name not in names), splits.UNLISTED)
         left_out |= {name: "it holds no motion, only poses" for name, take in takes.items() if not take.frames}

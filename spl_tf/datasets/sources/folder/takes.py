@@ -1,15 +1,15 @@
 """Reads one file of a folder, and sums it up so that all files can be compared without holding them in memory."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from spl_tf import fields, geometry, io, rigs
-from spl_tf.datasets.sources.base import read
 from spl_tf.datasets.sources.folder import glitches
+from spl_tf.datasets.sources.rates import read
 from spl_tf.fingerprints import fingerprint
 
 C = TypeVar("C", bound=io.Clip)
@@ -49,10 +49,10 @@ class Take:
 
 
 def look(
-    name: str, path: Path, *, fps: float | None, animation: str | int | None, samples: int
+    name: str, path: Path, *, rates: Mapping[str, float], fps: float | None, animation: str | int | None, samples: int
 ) -> tuple[Take, io.Clip]:
     """Reads a file. Returns its summary, with `samples` frames, and its clip."""
-    clip = read(path, fps, animation).replace(tracks={}, extras={}, source=None)
+    clip = read(path, rates.get(name), fps, animation)
     parents, recorded = clip.skeleton.parents, len(clip)
     points = np.concatenate([part.positions().astype(np.float32) for part in chunks(clip)])
     judged = points[_spread(recorded, _JUDGED_FRAMES)]
