@@ -283,7 +283,8 @@ def test_a_recipe_runs_on_jax_and_its_model_loads_on_tensorflow(data, tmp_path):
 def test_data_far_larger_than_memory_trains(data, tmp_path):
     huge = Path(shutil.copytree(data.folder, tmp_path / "data"))
     index, added = json.loads((huge / "index.json").read_text()), 2**32
-    index["clips"].append(index["clips"][0] | {"name": "long", "start": len(data.frames), "frames": added})
+    last = max(index["clips"], key=lambda clip: clip["start"])
+    last.update(split="train", frames=last["frames"] + added)
     (huge / "index.json").write_text(json.dumps(index))
     os.truncate(huge / "frames.f32", (len(data.frames) + added) * data.frames[0].nbytes)  # 288 GiB, with no disk used.
     result = train(dataclasses.replace(CONFIG, steps=4, score_splits=()), tmp_path / "run", Dataset(huge))
