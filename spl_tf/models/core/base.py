@@ -36,6 +36,9 @@ class BaseModel(keras.Model):
         recipe: What the runner does unless it is told otherwise.
     """
 
+    optimizer: Any
+    compiled: bool
+
     settings_class: ClassVar[type[Optimization]] = Optimization
     options: tuple[str, ...] = ()
     xla_on_cpu = False
