@@ -10,6 +10,8 @@ from spl_tf.plotting import style
 from spl_tf.plotting.scene import Clip, Forecasts, ground, project, stage
 from spl_tf.specs import Spec
 
+_HORIZON = 0.1  # How high on the page the floor reaches, in body sizes.
+
 
 def pose_strip(
     seed: Clip,
@@ -52,12 +54,12 @@ def pose_strip(
     for row, column, colour, bones in drawn:
         lines = list(bones + np.array([column * width, 0]))
         if colour == style.SPHERE:
-            grid[row].add_collection(PolyCollection(lines, facecolors=colour, edgecolors=style.FAN, linewidths=0.6))
+            grid[row].add_collection(PolyCollection(lines, facecolors=style.FAN, linewidths=0, alpha=0.3))
         else:
             thickness = 0.7 if colour == style.FAN else 1.5
             grid[row].add_collection(LineCollection(lines, colors=colour, linewidths=thickness, capstyle="round"))
     for axes, name in zip(grid, scene.forecasts):
-        axes.axhspan(bottom, -bottom, color=style.FLOOR, alpha=0.5, linewidth=0, zorder=0)
+        axes.axhspan(bottom, _HORIZON, color=style.FLOOR, alpha=0.5, linewidth=0, zorder=0)
         axes.set(xlim=(-0.6 * width, (len(leads) - 0.4) * width), ylim=(bottom, top), yticks=[], aspect="equal")
         axes.set_ylabel(name, **style.PLAIN)
         axes.spines[:].set_visible(False)
