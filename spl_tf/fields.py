@@ -13,6 +13,7 @@ from spl_tf.errors import SplError
 
 ROTATIONS = "rotations"
 POSITIONS = "positions"
+BODY_POSITIONS = "body_positions"
 SEEN = "seen"
 ROOT_POSITIONS = "root_positions"
 ACTION = "action"
@@ -26,6 +27,10 @@ Size = int | None  # None is a size that is left open.
 
 def _swap_sides(mirror: Any, values: np.ndarray, axis: int = -1) -> np.ndarray:
     return np.take(values, mirror.partners, axis=axis)
+
+
+def _mirror_joints(mirror: Any, values: np.ndarray) -> np.ndarray:
+    return mirror.points(_swap_sides(mirror, values, axis=-2))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,9 +62,9 @@ FIELDS = {
     # Each joint's rotation vector against its parent, in radians.
     ROTATIONS: Field(("frames", "joints", 3), reflect=lambda mirror, values: mirror.rotations(values)),
     # Each joint's place in the world, in the skeleton's unit.
-    POSITIONS: Field(
-        ("frames", "joints", 3), reflect=lambda mirror, values: mirror.points(_swap_sides(mirror, values, axis=-2))
-    ),
+    POSITIONS: Field(("frames", "joints", 3), reflect=_mirror_joints),
+    # In a forecast: each joint's place with the root's rotation and translation zeroed.
+    BODY_POSITIONS: Field(("frames", "joints", 3), reflect=_mirror_joints),
     # Whether a joint was observed. Where it was not, its pose means nothing.
     SEEN: Field(("frames", "joints"), "bool", _swap_sides),
     # The place in the world of the spec's root.
@@ -89,7 +94,7 @@ def check(window: Mapping[str, Any], pose: str, frames: Size, joints: int, what:
     With None for `frames` any length will do. `what` names the window in the message, such as "seed".
     """
     if pose not in window or not set(window) <= set(FIELDS):
-        others = ", ".join(repr(name) for name in FIELDS if name not in (pose, RADIUS))
+        others = ", ".join(repr(name) for name in FIELDS if name not in (pose, RADIUS, BODY_POSITIONS))
         raise SplError(f"A {what} needs {pose!r}, and may have {others}; got {list(window)}.")
     batch, found_frames = (*window[pose].shape, None, None)[:2]
     for name, values in window.items():

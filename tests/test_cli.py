@@ -152,6 +152,8 @@ def test_each_flagfile_is_the_configuration_of_its_results(path, monkeypatch):
     if path.parent.name == "amass":  # The published sizes, which have no results: nothing may be changed.
         assert (config.model, config.dataset, config.options, config.batch_size) == (path.stem, "amass", {}, 64)
         assert config.model in spl_tf.list_models()
+    elif path.parent.name == "later":  # The published recipes, which have no results yet.
+        assert (config.model, config.dataset) == (path.stem, "h36m")
     else:
         assert results
     for result in results:

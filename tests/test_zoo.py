@@ -11,7 +11,8 @@ import spl_tf
 from spl_tf import specs
 from spl_tf.models.recurrent.srnn import body_parts
 
-NAMES = [name for name in spl_tf.list_models() if name != "any_spl"]  # That one has no rig, and tests of its own.
+# These have no rig or write no rotations, and have tests of their own.
+NAMES = [name for name in spl_tf.list_models() if name not in ("any_spl", "simlpe", "ltd", "hisrep")]
 
 
 def turned(rotations, turn):

@@ -20,7 +20,10 @@ def small(name):
     """The options that make a model of this name tiny."""
     if name.endswith("velocity"):
         return {}
-    return {"units": 8, "head_units": 8} | ({"blocks": 1} if name == "fast_spl" else {})
+    if name == "simlpe":
+        return {"blocks": 1, "head_units": 8}
+    has_blocks = name in ("fast_spl", "ltd", "hisrep", "st_transformer")
+    return {"units": 8, "head_units": 8} | ({"blocks": 1} if has_blocks else {})
 
 
 def model(name, spec=SPEC, **options):

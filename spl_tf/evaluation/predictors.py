@@ -12,9 +12,10 @@ from spl_tf import fields, rigs
 from spl_tf import geometry as g
 from spl_tf.datasets.windows import Arrays, matched
 from spl_tf.errors import SplError
+from spl_tf.evaluation import metrics
 from spl_tf.evaluation.protocols.base import WORLD, Batch, Protocol
 from spl_tf.evaluation.tracker import Tracker
-from spl_tf.fields import ACTION, NOISE, POSITIONS, RADIUS, ROOT_POSITIONS, ROTATIONS, SEEN
+from spl_tf.fields import ACTION, BODY_POSITIONS, NOISE, POSITIONS, RADIUS, ROOT_POSITIONS, ROTATIONS, SEEN
 from spl_tf.geometry import tree
 from spl_tf.geometry.interpolation import radius_at_level
 from spl_tf.geometry.sequences import continue_path, continue_points
@@ -41,6 +42,20 @@ def match_model(spec: Spec, rules: Protocol) -> rigs.Match:
     return match
 
 
+def check_outputs(model: Any, joints: Sequence[int], rules: Protocol) -> None:
+    """Raises unless the protocol can score what the model writes of these `joints`."""
+    if ROTATIONS in model.writes:
+        return
+    if not rules.space:
+        raise SplError(f"The {rules.name} protocol scores rotations, and the model forecasts only joint positions.")
+    has_space = rules.space == WORLD or BODY_POSITIONS in model.writes
+    if not has_space or not set(rules.joints or range(rules.spec.joints)) <= set(joints):
+        raise SplError(
+            f"The model forecasts the positions of {len(joints)} points, which the {rules.name} protocol does "
+            "not score as they are. Use `world`, and name the model's points in `points`."
+        )
+
+
 def point_spec(spec: Spec, joints: Sequence[int]) -> Spec:
     """The spec of some of a rig's joints as bare points."""
     parents = tree.subtree_parents(spec.skeleton.parents, joints)
@@ -62,11 +77,7 @@ def from_model(model: Any, rules: Protocol, tracker: Tracker | None, batch_size:
     joints, scale = match
     if tracker and model.reads[0] != POSITIONS:
         raise SplError("`points`, `noise_mm` and `lost` need a model that reads keypoints; this one reads rotations.")
-    if ROTATIONS not in model.writes and (rules.space != WORLD or not set(rules.joints) <= set(joints)):
-        raise SplError(
-            f"The model forecasts the world positions of {len(joints)} points, which the {rules.name} protocol does "
-            "not score as they are. Use `world`, and name the model's points in `points`."
-        )
+    check_outputs(model, joints, rules)
     noise_size = model.noise_size if rules.samples > 1 else 0
 
     def predict(batch: Batch) -> Arrays:
@@ -82,11 +93,27 @@ def from_model(model: Any, rules: Protocol, tracker: Tracker | None, batch_size:
             future = _sampled(model, inputs, batch.numbers, rules, shares_seed=rig_free)
         else:
             future = _one_sample(model.forecast(inputs, rules.spec.horizon, batch_size), rules)
+        if BODY_POSITIONS in future and ROTATIONS not in future:
+            future = {POSITIONS: _on_own_bones(future, inputs, model.spec, batch, match, rules) / scale}
         if RADIUS in future:
             future[RADIUS] = radius_at_level(future[RADIUS], model.levels, LEVEL)
         return _on_whole_rig(future, batch.seed, joints, scale, rules)
 
     return predict
+
+
+def _on_own_bones(
+    future: Arrays, inputs: Arrays, spec: Spec, batch: Batch, match: rigs.Match, rules: Protocol
+) -> np.ndarray:
+    """Positions that a model worked out on its own skeleton, on the bones and in the space of the protocol."""
+    seed, given = (fields.cut_frames(window, slice(-1, None)) for window in (batch.seed, inputs))
+    if rules.space == WORLD:
+        pose, other, later = rules.world_positions(seed, batch.numbers), spec.positions(given), future[POSITIONS]
+    else:
+        pose, other = rules.body_positions(seed[ROTATIONS]), metrics.body_positions(given[ROTATIONS], spec)
+        later = future[BODY_POSITIONS]
+    poses = _one_sample({"own": pose[:, :, match.joints], "other": other}, rules)
+    return rigs.bones.move_like(spec.skeleton.parents, poses["own"], poses["other"], later, match.scale)
 
 
 def _sampled(model: Any, inputs: Arrays, numbers: np.ndarray, rules: Protocol, shares_seed: bool) -> Arrays:

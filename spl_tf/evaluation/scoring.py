@@ -100,9 +100,10 @@ def unseen_protocol(model: Any, data: Dataset, protocol: str | None, split: str)
 
 
 def check_model(model: Any, data: Dataset, protocol: str | None) -> None:
-    """Raises unless the model's rig, rate and seed fit the protocol."""
+    """Raises unless the model's rig, rate, seed and outputs fit the protocol."""
     if not hasattr(model, "predictor"):
-        predictors.match_model(model.spec, get_protocol(data, protocol, model.spec))
+        rules = get_protocol(data, protocol, model.spec)
+        predictors.check_outputs(model, predictors.match_model(model.spec, rules).joints, rules)
 
 
 def _choose_points(rules: Protocol, points: bool | Sequence[str]) -> None:

@@ -11,8 +11,6 @@ from spl_tf.evaluation.protocols.base import Batch, Protocol
 from spl_tf.geometry import Skeleton
 from spl_tf.io import units
 
-_BODY_METRES = 2.1  # An adult's `rigs.body_size`, which gives the scale where the files state no unit.
-
 
 @dataclasses.dataclass(frozen=True)
 class Tracker:
@@ -44,4 +42,4 @@ class Tracker:
 
 def _unit_metres(skeleton: Skeleton, root: int) -> float:
     size = rigs.body_size(skeleton.parents, rigs.rest_points(skeleton), root)
-    return units.METRES.get(skeleton.unit, _BODY_METRES / size)
+    return units.METRES.get(skeleton.unit, rigs.bones.ADULT_METRES / size)

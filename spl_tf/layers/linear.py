@@ -48,6 +48,17 @@ def scaled_glorot(scale: float) -> keras.Initializer:
     return keras.initializers.VarianceScaling(scale**2, "fan_avg", "uniform")
 
 
+def dense_per_joint(
+    joints: int, inputs: int, outputs: int, activation: str | None = None, scale: float = 1.0
+) -> keras.Layer:
+    """A Dense layer of its own for each joint: `(..., joints, inputs)` -> `(..., joints, outputs)`."""
+    limit = scale * (6 / (inputs + outputs)) ** 0.5  # Glorot's, for one joint.
+    first = keras.initializers.RandomUniform(-limit, limit)
+    return keras.layers.EinsumDense(
+        "...ji,jio->...jo", (joints, outputs), activation, bias_axes="jo", kernel_initializer=first
+    )
+
+
 @keras.saving.register_keras_serializable(package="spl_tf")
 class Linear(keras.layers.Dense):
     """`Dense` on flattened leading axes, so that the kernel's gradient is one product and not one for each frame."""

@@ -45,6 +45,10 @@ MODELS: dict[str, Callable[..., Any]] = {
     "lstm_3lr": Entry("recurrent.lstm_3lr.lstm_3lr"),
     "srnn": Entry("recurrent.srnn.srnn"),
     "aged": Entry("recurrent.aged.aged"),
+    "simlpe": Entry("later.simlpe.Simlpe"),
+    "ltd": Entry("later.ltd.Ltd"),
+    "hisrep": Entry("later.hisrep.Hisrep"),
+    "st_transformer": Entry("later.st_transformer.st_transformer"),
 }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from spl_tf.geometry import Skeleton, tree
 
+ADULT_METRES = 2.1  # An adult's `body_size`, which gives the scale where the files state no unit.
 _MEASURED_FRAMES = 32  # More would only take longer.
 
 
@@ -52,6 +53,21 @@ def bone_vectors(parents: Sequence[int], points: np.ndarray) -> np.ndarray:
 def bone_lengths(parents: Sequence[int], points: np.ndarray) -> np.ndarray:
     """Each joint's usual distance from its parent, `(joints,)`; 0 if the two are never seen together."""
     return quantile(np.linalg.norm(bone_vectors(parents, some_frames(points)), axis=-1), 0.5)
+
+
+def move_like(
+    parents: Sequence[int], pose: np.ndarray, other: np.ndarray, later: np.ndarray, scale: float
+) -> np.ndarray:
+    """Moves one body as another moved, from its `other` pose to its `later` ones. All are `(..., joints, 3)`.
+
+    Each bone's change is scaled by its length in the two bodies, and the travel of the whole by `scale`.
+    """
+    top = (np.array(parents) < 0)[:, None]
+    own, theirs = (np.linalg.norm(p - p[..., parents, :], axis=-1, keepdims=True) for p in (pose, other))
+    ratios = np.divide(own, theirs, out=np.full_like(own, scale), where=theirs > 0)
+    moves = later - other
+    changes = np.where(top, scale * moves, ratios * (moves - moves[..., parents, :]))
+    return pose + subtrees(parents).T.astype(changes.dtype) @ changes
 
 
 def tree_distances(parents: Sequence[int], lengths: np.ndarray) -> np.ndarray:

@@ -84,6 +84,11 @@ def clip_spec(clip: Clip) -> Spec:
 
 def bind(model: Any, clip: Clip | None) -> Binding:
     """Binds a model without a rig to the clip's, or finds a model's own rig in it. With no clip, it keeps its own."""
+    if model.spec and not hasattr(model, "predictor") and model.reads[0] != model.writes[0]:
+        raise SplError(
+            f"{model.name} reads {model.reads[0]} and forecasts {model.writes[0]}, so it cannot continue a clip or a "
+            "stream. Call its own `forecast` on arrays, or use a model such as fast_spl or any_spl_human."
+        )
     if clip is None:
         if model.spec is None:
             raise SplError("This model has no rig of its own. Give `like=`, a clip on the rig that it will be fed.")

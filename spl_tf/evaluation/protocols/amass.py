@@ -38,6 +38,7 @@ class AmassMpjpe(Protocol):
     spec = specs.AMASS_MPJPE
     frames = MPJPE_FRAMES
     space = BODY
+    body = humans.SMPL_MPJPE
     joints = range(4, 22)
 
     def __init__(self, data: Dataset, model_spec: Spec | None = None) -> None:
@@ -56,4 +57,4 @@ class AmassMpjpe(Protocol):
         return fixed_windows(self.data.frames, clips, self.spec, strides, hop=5, piece=piece, split=split)
 
     def score(self, batch: Batch, forecast: Arrays) -> Arrays:
-        return {"mpjpe": self.body_distances(batch.true, forecast, humans.SMPL_MPJPE)[..., self.joints].mean(axis=-1)}
+        return {"mpjpe": self.body_distances(batch.true, forecast)[..., self.joints].mean(axis=-1)}

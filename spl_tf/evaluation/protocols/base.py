@@ -46,6 +46,7 @@ class Protocol:
         model_spec: The spec of a model that is trained for it.
         frames: The future frames that it reports, counted from 1. A fraction lies between two.
         space: `BODY` or `WORLD` if it can score positions in place of rotations.
+        body: The skeleton on which it measures positions in the body's frame, if that is not the spec's.
         joints: Those whose positions it scores.
         samples: How many futures it asks for in each window. Above 1, forecasts have them as their second axis.
         by_action: Report each action, and take "mean" over actions.
@@ -56,6 +57,7 @@ class Protocol:
     spec: Spec
     frames: Sequence[float]
     space: str | None = None
+    body: Skeleton | None = None
     joints: Sequence[int] = ()
     samples = 1
     by_action = False
@@ -110,13 +112,16 @@ class Protocol:
         """Where every joint is in a seed, a truth or a forecast of the windows `numbers`. NaN marks an unseen one."""
         return metrics.world_positions(frames, self.spec)
 
-    def body_distances(self, true: Arrays, forecast: Arrays, skeleton: Skeleton | None = None) -> np.ndarray:
+    def body_positions(self, rotations: np.ndarray) -> np.ndarray:
+        """Where every joint is in the body's frame."""
+        return metrics.body_positions(rotations, self.spec.replace(skeleton=self.body or self.spec.skeleton))
+
+    def body_distances(self, true: Arrays, forecast: Arrays) -> np.ndarray:
         """Each joint's error in the body's frame, at the reported frames."""
-        spec = self.spec.replace(skeleton=skeleton or self.spec.skeleton)
 
         def positions(frames: Arrays) -> np.ndarray:
             if fields.ROTATIONS in frames:
-                return metrics.body_positions(self.pick(frames[fields.ROTATIONS]), spec)
+                return self.body_positions(self.pick(frames[fields.ROTATIONS]))
             return self.pick(frames[fields.POSITIONS])
 
         return self.length_scale * norm(positions(forecast) - positions(true))

@@ -31,10 +31,10 @@ class KerasAdapter(BaseModel):
         self._has_run = False
 
     def _blank_batch(self) -> tuple[Frames, Frames]:
-        spec = self.spec
+        spec, targets = self.spec, (self.target_pose, *self.writes)
         return (
             windows.zeros(self.reads, spec.seed_frames, spec.joints, self.noise_size),
-            windows.zeros([name for name in self.writes if name != fields.RADIUS], spec.horizon, spec.joints),
+            windows.zeros([name for name in targets if name != fields.RADIUS], spec.horizon, spec.joints),
         )
 
     def build_layers(self) -> None:
@@ -114,11 +114,11 @@ class KerasAdapter(BaseModel):
         """As in Keras. The first call takes the model's statistics from the training data, and NaN is refused."""
         if windows.in_memory(x) and y is not None:
             windows.checked(x, self.reads[0], self.spec, "seed")
-            windows.checked(y, self.writes[0], self.spec, "future")
+            windows.checked(y, self.target_pose, self.spec, "future")
         elif len(args) < 7:
             kwargs.setdefault("shuffle", False)  # Keras warns if it is asked to shuffle a stream.
         clips = fitting.fingerprints_of(x)
-        with fitting.finite(x, y, (self.reads[0], self.writes[0])) as x:
+        with fitting.finite(x, y, (self.reads[0], self.target_pose)) as x:
             if self.needs_statistics:
                 x, batches = fitting.sample_batches(x, y)
                 self.adapt(batches)

@@ -11,7 +11,7 @@ from spl_tf.geometry.arrays import Tensor, norm
 from spl_tf.geometry.sequences import continue_path
 from spl_tf.geometry.tree import merge_index
 from spl_tf.models.core.adapter import KerasAdapter
-from spl_tf.models.core.windows import as_tensors
+from spl_tf.models.core.windows import as_frames, as_tensors
 from spl_tf.specs import Spec
 
 
@@ -69,6 +69,11 @@ class Forecaster(KerasAdapter):
         return self.spec.horizon
 
     @property
+    def target_pose(self) -> str:
+        """The field that a true future is in, if it comes as a bare array."""
+        return self.writes[0]
+
+    @property
     def uses_action(self) -> bool:
         """Whether it reads action labels."""
         return ACTION in self.reads
@@ -92,7 +97,7 @@ class Forecaster(KerasAdapter):
 
     def as_future(self, targets: Any) -> Frames:
         """A user's true future, checked and in the form that `objective` and `error` take."""
-        return as_tensors(targets, self.writes[0], self.spec, "future")
+        return as_tensors(as_frames(targets, self.target_pose), self.writes[0], self.spec, "future")
 
     def error(self, true: Frames, forecast: Frames) -> Tensor:
         """Each window's validation error `(batch,)`: the modelled joints' mean angle, or distance where seen."""

@@ -4,11 +4,14 @@ import dataclasses
 from typing import Any, ClassVar
 
 import keras
+from keras import ops
 
 from spl_tf.errors import SplError, choose
 from spl_tf.geometry.arrays import Tensor
 
 _STAIR_STEPS = 1000
+_SCHEDULES = ("staircase", "cosine", "drop", "inverse_sqrt")
+_DROP_STEP, _WARMUP_STEPS = 30_000, 10_000  # Those of siMLPe and of the ST-Transformer.
 
 
 class _Mended(keras.Optimizer):
@@ -58,6 +61,21 @@ class Muon(_Mended, keras.optimizers.Muon):
     """Keras's Muon, with a rate that callbacks can set and the same clipping on any number of replicas."""
 
 
+@keras.saving.register_keras_serializable(package="spl_tf")
+class InverseSqrt(keras.optimizers.schedules.LearningRateSchedule):
+    """Rises in a line to `peak` over `warmup` steps, and then falls with the step's square root."""
+
+    def __init__(self, peak: float, warmup: int) -> None:
+        self.peak, self.warmup = peak, warmup
+
+    def __call__(self, step: Tensor) -> Tensor:
+        share = (ops.cast(step, "float32") + 1) / self.warmup
+        return self.peak * ops.minimum(share, ops.rsqrt(share))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"peak": self.peak, "warmup": self.warmup}
+
+
 @dataclasses.dataclass(frozen=True)
 class Optimization:
     """The optimizer's settings. A family's settings derive from these, and may change their defaults.
@@ -67,7 +85,8 @@ class Optimization:
         learning_rate: The first rate, or the peak.
         schedule: "staircase" multiplies the rate by `decay` every 1000 steps. "cosine" warms up over the first 5% of
             a run and then falls to zero; where the run's length is not known, as in `fit`, it is "staircase" from a
-            third of the peak.
+            third of the peak. "drop" divides the rate by 30 for the last quarter of a run, or else after 30,000 steps.
+            "inverse_sqrt" warms up over 10,000 steps, or a fifth of a shorter run, and falls with the step's root.
         decay: See `schedule`.
         clip: The largest global gradient norm.
         weight_decay: Decoupled, as in AdamW.
@@ -84,18 +103,25 @@ class Optimization:
 
     def __post_init__(self) -> None:
         choose(dict.fromkeys(["adam", "muon"]), self.algorithm, "algorithm")
-        choose(dict.fromkeys(["staircase", "cosine"]), self.schedule, "schedule")
+        choose(dict.fromkeys(_SCHEDULES), self.schedule, "schedule")
         if min(self.learning_rate, self.decay, self.clip) <= 0 or self.weight_decay < 0:
             raise SplError(f"The rate, decay and clip must be positive, and the weight decay not negative: {self}.")
 
+    def _rate(self, steps: int | None) -> Any:
+        schedules, peak = keras.optimizers.schedules, self.learning_rate
+        if self.schedule == "drop":
+            return schedules.PiecewiseConstantDecay([3 * steps // 4 if steps else _DROP_STEP], [peak, peak / 30])
+        if self.schedule == "inverse_sqrt":
+            return InverseSqrt(peak, min(max(steps // 5, 1), _WARMUP_STEPS) if steps else _WARMUP_STEPS)
+        if self.schedule == "cosine" and steps:
+            warmup = steps // 20
+            return schedules.CosineDecay(0.0, steps - warmup, warmup_target=peak, warmup_steps=warmup)
+        first = peak / 3 if self.schedule == "cosine" else peak
+        return schedules.ExponentialDecay(first, _STAIR_STEPS, self.decay, staircase=True)
+
     def optimizer(self, steps: int | None = None) -> keras.Optimizer:
         """A new optimizer, for a run of `steps` if that is known."""
-        schedules, cosine = keras.optimizers.schedules, self.schedule == "cosine"
-        first = self.learning_rate / 3 if cosine else self.learning_rate
-        rate: Any = schedules.ExponentialDecay(first, _STAIR_STEPS, self.decay, staircase=True)
-        if cosine and steps:
-            warmup = steps // 20
-            rate = schedules.CosineDecay(0.0, steps - warmup, warmup_target=self.learning_rate, warmup_steps=warmup)
+        rate = self._rate(steps)
         shared = {"epsilon": 1e-8, "global_clipnorm": self.clip, "weight_decay": self.weight_decay or None}
         if self.algorithm == "muon":
             others = list(self.without_muon)

@@ -17,10 +17,11 @@ class Backbone(keras.layers.Layer):
 
     `call(inputs, state=None, training=False)` takes `(frames, batch, channels)` and the state so far, or None at the
     start. It returns `(frames, batch, features)` and the new state, a flat list of tensors. It must be causal, and
-    must not draw random numbers, since it runs inside a loop.
+    may draw random numbers only with `feeding="truth"`, since it otherwise trains inside a loop.
     """
 
     xla_on_cpu = False  # Whether XLA is the faster path without a GPU.
+    per_joint = False  # Whether the features are each joint's own, one joint after another.
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)  # The layers inside follow the precision policy themselves.

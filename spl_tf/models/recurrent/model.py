@@ -84,7 +84,9 @@ class RecurrentForecaster(Forecaster):
         self.codec = PoseCodec(spec, settings.representation, standardize=settings.residual != "turn")
         scale = 1.0 if settings.residual == "none" else 0.05  # A residual model starts near zero velocity.
         joint_size = self.codec.form.size
-        self.output_layer = make_head(settings.head, spec.modelled_parents, joint_size, settings.head_units, scale)
+        self.output_layer = make_head(
+            settings.head, spec.modelled_parents, joint_size, settings.head_units, scale, backbone.per_joint
+        )
         features, _ = backbone(ops.zeros((1, 1, self.codec.channels + self.uses_action * len(spec.actions))))
         self.output_layer(features[0])
         self.seeds = keras.random.SeedGenerator()
