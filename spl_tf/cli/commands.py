@@ -18,6 +18,7 @@ from spl_tf.datasets.places import is_url
 from spl_tf.errors import SplError
 from spl_tf.evaluation.protocols import get_protocol
 from spl_tf.models.loading import pretrained_names
+from spl_tf.models.own import names_code
 from spl_tf.serving.binding import clip_spec
 from spl_tf.training import Config, folder
 
@@ -54,7 +55,7 @@ def train(given: Flags) -> None:
     if warning := devices.unused_gpu_warning():
         print(warning, file=sys.stderr)
     config = _absolute(to_config(given))
-    start = Path(config.init_from).stem if config.init_from else config.model
+    start = Path(config.init_from).stem if config.init_from else config.model.replace(":", "_")
     workdir = given.get("workdir") or f"runs/{start}_{config.dataset}"
     unit = ""
 
@@ -109,7 +110,8 @@ def evaluate(given: Flags) -> None:
         _check_report_path(given["json"])
     if len(given.get("protocol", [])) > 1:
         raise SplError("`spl-tf evaluate` takes one --protocol at a time.")
-    model = None if name in spl_tf.list_models() and not Path(name).exists() else spl_tf.load_model(name)
+    is_new = (name in spl_tf.list_models() or names_code(name)) and not Path(name).exists()
+    model = None if is_new else spl_tf.load_model(name)
     run = folder.read_config(name) if "dataset" not in given else None
     config = to_config(given, run)
     if run is None:

@@ -7,8 +7,10 @@ from typing import Any
 from absl import flags
 
 from spl_tf.errors import SplError
+from spl_tf.models.own import names_code
 from spl_tf.training.config import CHOICES, Config
 
+_MODEL = ("model", "code")
 _READING = ("fps", "up", "animation")
 _DATASET_OPTIONS = ("splits", "rates", "skip_bad", *_READING, "seed_ms", "horizon_ms", "exclude_joints")
 _DATA = ("dataset", "source", "data_dir", "split_dir", *_DATASET_OPTIONS)
@@ -29,21 +31,21 @@ class Command:
 
 
 COMMANDS = {
-    "train": Command("Train and score a model. The same command again resumes.", ("model", *_TRAINING, *_DATA)),
+    "train": Command("Train and score a model. The same command again resumes.", (*_MODEL, *_TRAINING, *_DATA)),
     "evaluate": Command(
         "Score a model beside zero-velocity. A run folder is scored on its own data by default.",
-        ("model", "protocol", "split", "batch_size", "json", *_DATA),
+        (*_MODEL, "protocol", "split", "batch_size", "json", *_DATA),
         ("model",),
     ),
     "predict": Command(
         "Forecast what follows a clip.",
-        ("model", "input", "output", "horizon_ms", *_READING, "samples", "seed"),
+        (*_MODEL, "input", "output", "horizon_ms", *_READING, "samples", "seed"),
         ("input", "output"),
         needs_keras=False,
     ),
     "export": Command(
         "Write a model for serving.",
-        ("model", "output", "format", "root_motion", "like", *_READING),
+        (*_MODEL, "output", "format", "root_motion", "like", *_READING),
         ("model", "output"),
     ),
     "prepare": Command("Read a dataset's files now, and say what was found.", _DATA, ("dataset",)),
@@ -63,8 +65,10 @@ def define() -> flags.FlagValues:
     add(
         text,
         "model",
-        "A name from `spl-tf models`, a run folder or a .keras file (fast_spl to train, any_spl_human to predict).",
+        "A name from `spl-tf models`, a run folder, a .keras file, or your own MODULE:FUNCTION to train "
+        "(fast_spl to train, any_spl_human to predict).",
     )
+    add(flags.DEFINE_multi_string, "code", "Import this module, for a stored model with classes of your own.")
     add(text, "workdir", "The run folder (runs/MODEL_DATASET).")
     add(text, "init_from", "Fine-tune this pretrained name, run folder or .keras file.")
     add(flags.DEFINE_multi_string, "set", "A model option, such as --set=units=256. May be repeated.")
@@ -118,6 +122,9 @@ def parse(command: str, arguments: list[str]) -> dict[str, Any]:
         raise SplError(f"`spl-tf {command}` does not take {unexpected[0]}. See `spl-tf {command} --help`.")
     if missing := [f"--{name}" for name in COMMANDS[command].needs if not given.get(name)]:
         raise SplError(f"`spl-tf {command}` needs {' and '.join(missing)}.")
+    for code in [*given.get("code", []), *filter(names_code, [given.get("model", "")])]:
+        if not any(code in (argument, argument.partition("=")[2]) for argument in arguments):
+            raise SplError(f"A flagfile cannot make spl-tf run {code}. If you trust it, give it on the command line.")
     return given
 
 

@@ -7,6 +7,7 @@ import sys
 from spl_tf.cli import flags
 from spl_tf.cli.quiet import quietly
 from spl_tf.errors import SplError, choose
+from spl_tf.models.own import import_code
 
 _HELP = {"-h", "--help", "help"}
 
@@ -23,9 +24,11 @@ def main(arguments: list[str]) -> int:
             print(flags.usage(command))
             return 0
         given = flags.parse(command, rest)
-        if flags.COMMANDS[command].needs_keras:
+        if flags.COMMANDS[command].needs_keras or "code" in given:
             with quietly():
                 importlib.import_module("keras")
+        for module in given.get("code", []):
+            import_code(module)
         from spl_tf.cli import commands
 
         getattr(commands, command)(given)

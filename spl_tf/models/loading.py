@@ -1,5 +1,6 @@
 """Opening a stored model."""
 
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,11 @@ def open_with_keras(path: Path) -> Any:
         cause: BaseException = error
         while cause.__context__ and not isinstance(cause, SplError):
             cause = cause.__context__
+        if missing := re.match(r"Could not locate \w+ '([\w.>]+)'", str(cause)):
+            raise SplError(
+                f"{path} needs {missing[1]}, which is not part of spl_tf. Opening a file never imports code. If you "
+                "trust the module that defines it, name that with --code=MODULE, or import it first in Python."
+            ) from error
         raise SplError(
             f"{path} cannot be opened as a model: {str(cause).strip().partition(chr(10))[0][:300]}"
         ) from error

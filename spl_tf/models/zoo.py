@@ -6,6 +6,7 @@ from typing import Any
 
 from spl_tf.errors import SplError, choose
 from spl_tf.fields import POSITIONS, ROTATIONS
+from spl_tf.models import own
 from spl_tf.specs import Spec
 
 
@@ -65,8 +66,11 @@ def list_models() -> list[str]:
 
 
 def create_model(name: str, spec: Spec | None, **options: Any) -> Any:
-    """A new, built and compiled model. Keywords override its published sizes and settings."""
-    family = choose(MODELS, name, "model")
+    """A new, built and compiled model. Keywords override its published sizes and settings.
+
+    A name such as "my_package.module:build" imports that module, and calls `build(spec, **options)`.
+    """
+    family = own.builder(name) if own.names_code(name) else choose(MODELS, name, "model")
     register_families()
     try:
         model = family(spec, name=name, **options)

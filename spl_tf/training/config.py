@@ -18,7 +18,7 @@ class Config:
     """A training run. `spl-tf train` has a flag for each field; None means the model's or the dataset's default.
 
     Attributes:
-        model: A name from `list_models`.
+        model: A name from `list_models`, or "my_package.module:build" for a function of your own.
         options: Keywords for `create_model`.
         init_from: A pretrained name, run folder or .keras file to fine-tune, in place of a new `model`.
         dataset: The name that `load_dataset` takes, with `source`, `data_dir`, `split_dir` and `dataset_options`.
@@ -60,6 +60,8 @@ class Config:
     strategy: str = "single"
 
     def __post_init__(self) -> None:
+        if not isinstance(self.model, str):
+            raise SplError("`model` takes a name. Give a model object as `train(config, workdir, model=...)`.")
         for name, allowed in CHOICES.items():
             choose(dict.fromkeys(allowed), getattr(self, name), name)
         for name, least in {"steps": 1, "batch_size": 1, "seed": 0, "validations": 1}.items():

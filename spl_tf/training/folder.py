@@ -99,8 +99,11 @@ def _compared(config: Config) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def claim(path: Path, config: Config, fingerprint: str) -> Iterator[None]:
-    """Holds `path` for this run. Refuses a folder that a live run holds, or that another configuration made."""
+def claim(path: Path, config: Config, fingerprint: str, design: str | None = None) -> Iterator[None]:
+    """Holds `path` for this run. Refuses a folder that a live run holds, or that another configuration made.
+
+    `design` stands for a model from the user's own code, which `config` does not describe.
+    """
     path.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path / ".lock")
     try:
@@ -112,12 +115,15 @@ def claim(path: Path, config: Config, fingerprint: str) -> Iterator[None]:
             stored, old, new = _read(path), _compared(read_config(path) or config), _compared(config)
             changes = [f"{name} was {old[name]!r}, not {value!r}" for name, value in new.items() if value != old[name]]
             changes += ["the data has changed"] * (stored["data_fingerprint"] != fingerprint)
+            if not changes and stored.get("design") != design:
+                changes = ["the model's classes, sizes or settings have changed"]
             if changes:
                 raise SplError(f"{path} holds another run: {'; '.join(changes)}. Choose another workdir.")
         elif ours := [name for name in _RESULTS if (path / name).exists()]:
             raise SplError(f"{path} is not a run folder, and a run would overwrite its {ours[0]}. Choose another.")
         else:
             record = {"config": dataclasses.asdict(config), "data_fingerprint": fingerprint, "versions": versions()}
+            record |= {"design": design} if design else {}
             files.write_json(path / CONFIG_FILE, {"format_version": FORMAT_VERSION, **record})
         for leftover in path.glob(".partial-*"):
             shutil.rmtree(leftover)

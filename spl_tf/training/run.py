@@ -13,6 +13,7 @@ from spl_tf import files
 from spl_tf.datasets import Dataset
 from spl_tf.errors import SplError
 from spl_tf.evaluation import Report
+from spl_tf.models import own
 from spl_tf.models.core.base import BaseModel
 from spl_tf.models.loading import find_model, open_with_keras
 from spl_tf.models.zoo import create_model
@@ -46,6 +47,8 @@ def train(
     data: Dataset | Task | None = None,
     on_step: Callable[[int, folder.Progress], None] = lambda steps, progress: None,
     on_start: Callable[[Task], None] = lambda task: None,
+    *,
+    model: BaseModel | None = None,
 ) -> Result:
     """Trains, scores and fills the run folder. Called again with the same arguments, it resumes.
 
@@ -55,12 +58,16 @@ def train(
         data: Use this dataset or task, in place of the dataset that `config` names.
         on_step: Called after each step, with the run's length and its progress.
         on_start: Called once the data is read and checked, before the first step.
+        model: Train this object, in place of the model that `config` names. Its `settings` decide the optimizer.
 
     Raises:
         KeyboardInterrupt: After Ctrl-C, once the checkpoint and a usable model are saved.
     """
     workdir, devices = Path(workdir).expanduser(), Devices(config)
-    start = None
+    is_object = model is not None
+    start = own.adopt(model) if is_object else None
+    if is_object and (config.init_from or config.options):
+        raise SplError("A model object is trained as it is, so the configuration cannot have `init_from` or `options`.")
     if config.init_from:
         start = open_with_keras(find_model(config.init_from))
         folder.recall_training_clips(start, config.init_from)
@@ -70,12 +77,14 @@ def train(
     task = data if isinstance(data, Task) else _make_task(config, data, start)
     keras.utils.set_random_seed(config.seed)
     model = _starting_model(config, task, start)
-    config = dataclasses.replace(config, model=model.name).with_defaults(**model.recipe)
+    is_code = start is None and own.names_code(config.model)
+    design = own.design(model) if is_object or is_code else None
+    config = dataclasses.replace(config, model=config.model if is_code else model.name).with_defaults(**model.recipe)
     task.prepare(config, model)
     model.trained_on |= task.trained_on
     on_start(task)
 
-    with folder.claim(workdir, config, task.fingerprint) if devices.is_chief else contextlib.nullcontext():
+    with folder.claim(workdir, config, task.fingerprint, design) if devices.is_chief else contextlib.nullcontext():
         progress = folder.progress_without_checkpoint(workdir) or _fit(config, workdir, devices, task, model, on_step)
         if not devices.is_chief:
             return Result(None, [], task.notes)
@@ -103,7 +112,7 @@ def _xla(config: Config) -> bool | str:
 
 
 def _starting_model(config: Config, task: Task, start: BaseModel | None) -> BaseModel:
-    """A new model, or `start` with the options for fine-tuning. It is in float32, on one device."""
+    """A new model, or `start` with any options for fine-tuning. It is in float32, on one device."""
     if start is None:
         model = create_model(config.model, task.spec, **config.options)
     else:
@@ -115,7 +124,7 @@ def _starting_model(config: Config, task: Task, start: BaseModel | None) -> Base
                     f"The options {config.options} change the sizes of {config.init_from}, so it cannot be fine-tuned."
                 )
             model.set_weights(start.get_weights())
-        if "learning_rate" not in config.options:
+        if config.init_from and "learning_rate" not in config.options:
             rate = _FINE_TUNING_RATE * model.settings.learning_rate
             model.settings = dataclasses.replace(model.settings, learning_rate=rate)
     if not model.trainable_weights:
