@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 from spl_tf import geometry as g
 from spl_tf import specs
 from spl_tf.errors import SplError
-from spl_tf.geometry import humans
+from spl_tf.geometry import humans, interpolation
 
 RANDOM = Rotation.random(200, random_state=0)
 AXIS = np.array([2.0, -3.0, 6.0]) / 7
@@ -126,3 +126,9 @@ def test_bad_trees_are_named(parents, message):
 def test_a_wrong_shape_names_the_argument():
     with pytest.raises(SplError, match=r"`rotvec` must have shape \(..., 3\), but has \(2, 4\)"):
         g.rotvec_to_quat(np.zeros((2, 4)))
+
+
+def test_slerp_between_equal_rotations_gives_that_rotation():
+    rotations = np.random.default_rng(0).normal(size=(200, 3)).clip(-1.7, 1.7)
+    found = interpolation.slerp(np.stack([rotations, rotations]), np.array([0.4]))
+    np.testing.assert_allclose(found[0], rotations, atol=1e-7)

@@ -78,7 +78,10 @@ def slerp(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
     between = weight[..., 0, 0] > 0
     if between.any():
         start, end = geometry.rotvec_to_quat(np.stack([result[between], after[between]], dtype=np.float64))
-        result[between] = geometry.quat_to_rotvec(np.asarray(_quat_slerp()(start, end, weight[between].astype(float))))
+        blended = np.asarray(_quat_slerp()(start, end, weight[between].astype(float)))
+        # Between equal rotations it gives NaN, where their dot product rounds to more than 1.
+        same = np.abs((start * end).sum(axis=-1, keepdims=True)) > 1 - 1e-14
+        result[between] = geometry.quat_to_rotvec(np.where(same, start, blended))
     return result
 
 
