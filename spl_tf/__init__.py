@@ -14,6 +14,8 @@ __version__ = "0.1.0"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Keep large buffers from step to step: asking the system for them anew costs up to a third of a step on a CPU.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+# Reading data starts TensorFlow, which would otherwise claim all of a GPU's memory.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 _MODULES = ("datasets", "evaluation", "geometry", "io", "layers", "models", "plotting", "serving", "specs", "training")
 _HOMES = {
