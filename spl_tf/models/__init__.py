@@ -1,4 +1,4 @@
-"""The forecaster contract and the model zoo. Keras is imported only when a model needs it."""
+"""The forecaster contract and the model zoo."""
 
 import importlib
 import sys
@@ -24,5 +24,6 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
-if "keras" in sys.modules:  # The wait is over already, and Keras can only open the models that it has been told of.
+# Keras can only open the models that it has been told of. The command line opens them itself, and often needs no Keras.
+if "keras" in sys.modules or "spl_tf.cli" not in sys.modules:
     register_families()

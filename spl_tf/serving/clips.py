@@ -24,18 +24,18 @@ _LEAST_SECONDS = 0.1  # Of a clip, for a model that reads as much as there is.
 
 
 @overload
-def forecast(model: Any, clip: ClipT, horizon_ms: float | None = None, *, action: str | None = None) -> ClipT: ...
+def forecast(model: Any, motion: ClipT, horizon_ms: float | None = None, *, action: str | None = None) -> ClipT: ...
 @overload
 def forecast(
-    model: Any, clip: Sequence[ClipT], horizon_ms: float | None = None, *, action: str | None = None
+    model: Any, motion: Sequence[ClipT], horizon_ms: float | None = None, *, action: str | None = None
 ) -> list[ClipT]: ...
-def forecast(model: Any, clip: Any, horizon_ms: float | None = None, *, action: str | None = None) -> Any:
+def forecast(model: Any, motion: Any, horizon_ms: float | None = None, *, action: str | None = None) -> Any:
     """Forecasts what follows a clip.
 
     Args:
         model: A forecaster from `create_model` or `load_model`.
-        clip: A `Motion`, `Keypoints` or a list of them, at any rate. If the model has a rig of its own, they must be on
-            that rig, though the performer's size and unit may differ.
+        motion: A `Motion`, `Keypoints` or a list of them, at any rate. If the model has a rig of its own, they must be
+            on that rig, though the performer's size and unit may differ.
         horizon_ms: How far to look. The default is the model's own horizon, or 400 ms if it has none.
         action: One of `model.spec.actions`, for a model that reads action labels.
 
@@ -43,9 +43,9 @@ def forecast(model: Any, clip: Any, horizon_ms: float | None = None, *, action: 
         The forecast alone, of the clip's kind, on its rig and at its rate, from one frame after its last. Joints that
         are not modelled, and position channels other than the root's, hold their last value.
     """
-    if isinstance(clip, list | tuple):
-        return [forecast(model, one, horizon_ms, action=action) for one in clip]
-    request = _Request(model, clip, horizon_ms, action)
+    if isinstance(motion, list | tuple):
+        return [forecast(model, one, horizon_ms, action=action) for one in motion]
+    request = _Request(model, motion, horizon_ms, action)
     return request.future(request.timeline(), 0)
 
 
