@@ -8,6 +8,8 @@ import spl_tf
 from spl_tf.cli.quiet import quietly
 from spl_tf.errors import SplError
 from spl_tf.io import WRITABLE, Clip
+from spl_tf.models.any_spl.predictor import Stored
+from spl_tf.models.loading import find_model, pretrained_names
 from spl_tf.models.zoo import BASELINES
 from spl_tf.serving.binding import SEED_SECONDS, clip_spec
 from spl_tf.training import folder
@@ -36,6 +38,8 @@ def _targets(output: Path, samples: int | None) -> list[Path]:
 
 def _open_model(name: str, clip: Clip) -> Any:
     """A stored model, or a baseline on the clip's own rig."""
+    if name in pretrained_names() and (stored := Stored.read(find_model(name))):
+        return stored  # It needs no TensorFlow, which takes seconds to start.
     with quietly():
         if name in BASELINES and not Path(name).exists():
             spec = clip_spec(clip)

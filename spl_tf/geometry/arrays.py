@@ -56,6 +56,12 @@ def matrix(parts: Sequence[Tensor]) -> Tensor:
     return xp.reshape(flat, (*xp.shape(flat)[:-1], 3, 3))
 
 
+def indicator(condition: Tensor) -> Tensor:
+    """1 where `condition` holds and 0 elsewhere, in float32."""
+    xp = namespace(condition)
+    return condition.astype(np.float32) if xp is np else xp.cast(condition, "float32")
+
+
 def safe_sqrt(x: Tensor) -> Tensor:
     """Square root of non-negative `x`, with gradient zero rather than infinite at zero."""
     xp = namespace(x)

@@ -118,7 +118,8 @@ def rotmat_to_sixd(rotmat: Tensor) -> Tensor:
     return vector([a, d, g, b, e, h])
 
 
-def _cross(a: Tensor, b: Tensor) -> Tensor:
+def cross(a: Tensor, b: Tensor) -> Tensor:
+    """The cross product of `(..., 3)`."""
     (ax, ay, az), (bx, by, bz) = components(a, 3, "a"), components(b, 3, "b")
     return vector([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
 
@@ -127,8 +128,8 @@ def sixd_to_rotmat(sixd: Tensor) -> Tensor:
     """Two columns `(..., 6)` -> `(..., 3, 3)`, by Gram-Schmidt (Zhou et al., 2019)."""
     check_trailing_shape(sixd, (6,), "sixd")
     first = normalize(sixd[..., :3])
-    third = normalize(_cross(first, sixd[..., 3:]))
-    return vector([first, _cross(third, first), third])
+    third = normalize(cross(first, sixd[..., 3:]))
+    return vector([first, cross(third, first), third])
 
 
 def _axes(order: str) -> list[int]:
@@ -186,8 +187,8 @@ def quat_conjugate(quat: Tensor) -> Tensor:
 
 def quat_rotate(quat: Tensor, point: Tensor) -> Tensor:
     """Turns points `(..., 3)` by unit quaternions `(..., 4)`."""
-    twice = 2 * _cross(quat[..., :3], point)
-    return point + quat[..., 3:] * twice + _cross(quat[..., :3], twice)
+    twice = 2 * cross(quat[..., :3], point)
+    return point + quat[..., 3:] * twice + cross(quat[..., :3], twice)
 
 
 def rotation_angle(rotmat: Tensor) -> Tensor:

@@ -28,7 +28,9 @@ BASELINES = {
     "zero_velocity": Entry("baselines.ZeroVelocity"),
     "constant_velocity": Entry("baselines.ConstantVelocity"),
 }
+RIG_FREE = {"any_spl": Entry("any_spl.model.any_spl")}  # These also take None for a spec.
 MODELS: dict[str, Callable[..., Any]] = {
+    **RIG_FREE,
     "fast_spl": Entry("fast_spl.model.FastSpl"),
     **BASELINES,
     "rnn": Entry(_RNN),

@@ -7,7 +7,9 @@ import numpy as np
 from spl_tf import geometry, specs
 from spl_tf.datasets.sources.base import Plan, Shelf, Source
 from spl_tf.datasets.store import Clip, Description
+from spl_tf.errors import choose
 from spl_tf.geometry import humans
+from spl_tf.io import Motion
 
 SPEC = specs.AMASS.replace(
     modelled=(*range(10), 12, *range(15, 20)),
@@ -38,6 +40,12 @@ class WalkersSource(Source):
         clips = (_clip(label, take) for label in range(len(SPEC.actions)) for take in range(len(_TAKES)))
         notes = ("The walkers data is synthetic: its scores say nothing about real motion.",)
         return Description(self.name, SPEC, SPEC.fps, mirror=humans.SMPL_MIRROR, notes=notes), clips
+
+
+def walker(action: str = "walk", take: int = 0) -> Motion:
+    """One of the clips, made on the spot. It is something to try a model on with no files at hand."""
+    clip = _clip(choose({name: label for label, name in enumerate(SPEC.actions)}, action, "action"), take)
+    return Motion(SPEC.skeleton, clip.poses, clip.root_positions, SPEC.fps)
 
 
 def _drift(rng: np.random.RandomState, low: float, high: float, hertz: float = 0.15) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spl_tf.fields import FIELDS, SEEN, Frames
+from spl_tf.fields import FIELDS, NOISE, SEEN, Frames
 from spl_tf.geometry.arrays import Tensor, namespace
 
 
@@ -13,10 +13,11 @@ def slide(one_pass: Callable[[Frames], Frames], seed: Frames, horizon: Any, span
     """Forecasts `horizon` frames, an int or a scalar tensor, by sliding the seed's window over its own forecast.
 
     `one_pass` gives `span` frames of each field that has frames in the seed, except that all joints count as seen. It
-    may give more fields. Those without frames, such as the action, reach every pass unchanged.
+    may give more fields. Those without frames, such as the action, reach every pass unchanged. The noise
+    is shifted by one place for each pass, so that a sampled future does not err the same way in all of them.
     """
     xp, passes = namespace(*seed.values()), (horizon + span - 1) // span
-    moving = [name for name in seed if FIELDS[name].per_frame]
+    moving = [name for name in seed if FIELDS[name].per_frame or name == NOISE]
     written: list[str] = []
 
     def step(window: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
@@ -25,7 +26,12 @@ def slide(one_pass: Callable[[Frames], Frames], seed: Frames, horizon: Any, span
         fed = dict(future)
         if SEEN in moving:
             fed[SEEN] = xp.repeat(xp.ones_like(window[moving.index(SEEN)][:, :1]), span, axis=1)
-        slid = [xp.concatenate([old, fed[name]], axis=1)[:, span:] for name, old in zip(moving, window)]
+        if NOISE in moving:
+            fed[NOISE] = window[moving.index(NOISE)][:, :1]
+        slid = [
+            xp.concatenate([old, fed[name]], axis=1)[:, 1 if name == NOISE else span :]
+            for name, old in zip(moving, window)
+        ]
         return slid, list(future.values())
 
     window = [seed[name] for name in moving]

@@ -1,0 +1,1 @@
+"""`any_spl`: one model for any rig or set of points."""

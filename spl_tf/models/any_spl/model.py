@@ -1,0 +1,198 @@
+"""`any_spl` as Keras models: the weights, which have no rig, and a forecaster that puts them on one."""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from spl_tf.errors import SplError
+from spl_tf.fields import Frames
+from spl_tf.fingerprints import Fingerprints
+from spl_tf.geometry.arrays import Tensor
+from spl_tf.models.any_spl import curves, history, loss, network, placing
+from spl_tf.models.any_spl.body import body_of
+from spl_tf.models.any_spl.predictor import Predictor
+from spl_tf.models.any_spl.view import Tree
+from spl_tf.models.any_spl.window import fields_of, forecast_frames
+from spl_tf.models.core.base import BaseModel
+from spl_tf.models.core.forecaster import Forecaster
+from spl_tf.models.core.optimization import Optimization
+from spl_tf.specs import Spec
+
+_MOST_LEADS = 12  # Forecasts are smooth, so the loss need not read every frame.
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(loss.Emphasis, network.Shape, Optimization):
+    """All options of `any_spl`: those of its loss, its sizes and those of its optimizer."""
+
+    algorithm: str = "muon"
+    learning_rate: float = 3e-3
+    schedule: str = "cosine"
+    weight_decay: float = 0.05
+
+    without_muon: ClassVar[tuple[str, ...]] = ("bias", "filters")
+
+    def __post_init__(self) -> None:
+        Optimization.__post_init__(self)
+        network.Shape.__post_init__(self)
+
+
+class _Copy:
+    """Weights as NumPy arrays. A few small ones, which any training, loading or calibration changes, are watched."""
+
+    _WATCHED = ("readout_bias", "readout_kernel", "calibration")
+
+    def __init__(self) -> None:
+        self._values: dict[str, np.ndarray] = {}
+
+    def of(self, weights: list[keras.Variable], shape: network.Shape) -> network.Network:
+        watched = [weight for weight in weights if weight.name in self._WATCHED]
+        if not all(np.array_equal(weight.numpy(), self._values.get(weight.name, ())) for weight in watched):
+            self._values = {weight.name: weight.numpy() for weight in weights}
+        return network.Network(self._values, shape)
+
+
+@keras.saving.register_keras_serializable(package="spl_tf")
+class AnySpl(BaseModel):
+    """One set of weights for any rig or set of points. `spl_tf.forecast` and `Stream` take it as it is.
+
+    `for_spec` gives an ordinary `Forecaster` for `fit`, `predict` and `export`. The runner trains it on batches in
+    which each window has a rig of its own.
+    """
+
+    settings_class = Settings
+    settings: Settings
+    spec = None
+    xla_on_cpu = True
+    recipe: ClassVar[dict[str, Any]] = {"steps": 1000, "mirror": True, "reverse": 0.0, "speed": 1.35}
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        for name, (shape, deviation) in network.layout(self.settings).items():
+            first = keras.initializers.RandomNormal(stddev=deviation)
+            self.add_weight(shape, first, trainable=name != "calibration", name=name)
+        self._copy = _Copy()
+
+    @property
+    def tensors(self) -> network.Network:
+        """The weights by name, as tensors."""
+        return network.Network({weight.name: ops.convert_to_tensor(weight) for weight in self.weights}, self.settings)
+
+    def snapshot(self) -> network.Network:
+        """The same as NumPy arrays. Copying them takes longer than a forecast, so the copy is kept while it holds."""
+        return self._copy.of(self.weights, self.settings)
+
+    def calibrate(self, correction: np.ndarray) -> None:
+        """Sets the correction of the radius that `calibration.measure` gives."""
+        self.non_trainable_weights[0].assign(correction)
+
+    def predictor(self, spec: Spec) -> Predictor:
+        """The present weights on a rig, for forecasts in NumPy."""
+        return Predictor(self.snapshot(), spec)
+
+    def for_spec(self, spec: Spec) -> "AnySplOnRig":
+        """A compiled `Forecaster` on these same weights, so training either changes both."""
+        model = AnySplOnRig(spec, self)
+        model.compile()
+        return model
+
+    def call(self, batch: dict[str, Tensor]) -> Tensor:
+        """The loss of each window of a batch from `MixedSampler`."""
+        if not isinstance(batch, dict) or "parents" not in batch:
+            raise SplError(_NO_RIG)
+        seed, tree, truth = loss.unpack(batch)
+        return loss.window_losses(self.tensors, self.settings, seed, tree, truth, batch["noise"])
+
+    def compute_loss(self, x: Any = None, y: Any = None, y_pred: Any = None, *args: Any, **kwargs: Any) -> Tensor:
+        return keras.losses.MeanAbsoluteError(dtype="float32")(ops.zeros_like(y_pred), y_pred)
+
+    def _symbolic_build(self, *args: Any, **kwargs: Any) -> None:
+        """The weights exist already, so Keras need not trace a step to find them."""
+        if self.optimizer is not None and not self.optimizer.built:
+            self.optimizer.build(self.trainable_variables)
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        raise SplError(_NO_RIG)
+
+    def export(self, *args: Any, **kwargs: Any) -> None:
+        raise SplError(_NO_RIG)
+
+    def save_own_variables(self, store: Any) -> None:
+        for weight in self.weights:  # By name, so that `Stored` can read them without Keras.
+            store[weight.name] = weight
+
+    def load_own_variables(self, store: Any) -> None:
+        for weight in self.weights:
+            weight.assign(store[weight.name])
+
+
+_NO_RIG = "This model has no rig of its own. Give it one with `model.for_spec(spec)`."
+
+
+@keras.saving.register_keras_serializable(package="spl_tf")
+class AnySplOnRig(Forecaster):
+    """`any_spl` on one rig or set of points. Beside the pose it writes a "radius" for each of `levels`."""
+
+    settings_class = Settings
+    settings: Settings
+    xla_on_cpu = True
+    levels = curves.LEVELS
+    noise_size = network.NOISE
+
+    def __init__(self, spec: Spec, free: AnySpl) -> None:
+        trained_on = free.trained_on
+        super().__init__(spec, name=free.name, **dataclasses.asdict(free.settings))
+        self.free, self.trained_on = free, trained_on
+        self.reads, self.writes = fields_of(spec)
+        self._random = keras.random.SeedGenerator()
+
+    @property
+    def trained_on(self) -> Fingerprints:
+        return self.free.trained_on
+
+    @trained_on.setter
+    def trained_on(self, clips: Fingerprints) -> None:
+        if hasattr(self, "free"):
+            self.free.trained_on = clips
+
+    def for_spec(self, spec: Spec) -> "AnySplOnRig":
+        """The same weights on another rig."""
+        return self if spec == self.spec else self.free.for_spec(spec)
+
+    def predictor(self, spec: Spec) -> Predictor:
+        """The present weights on any rig, for forecasts in NumPy."""
+        return self.free.predictor(spec)
+
+    def forecast(self, inputs: Any, horizon: int | None = None, batch_size: int = 256) -> Any:
+        return self.predictor(self.spec).forecast(inputs, horizon, batch_size)
+
+    def continuation(self, seed: Frames, horizon: Any, training: bool) -> Frames:
+        return forecast_frames(self.free.tensors, self.spec, seed, horizon)
+
+    def objective(self, seed: Frames, future: Frames) -> Tensor:
+        spec, body = self.spec, body_of(self.spec)
+        count = min(future[spec.pose].shape[1], int(curves.SPAN * spec.fps))
+        frames = np.unique(np.geomspace(1, count, _MOST_LEADS).round().astype(int))
+        origin = placing.origin_of(spec, seed)
+        before = placing.place(spec, placing.frames_read(spec, seed), origin)
+        after = placing.place(spec, placing.some_frames(spec, future, (frames - 1).tolist()), origin)
+        points, seen, turns = placing.of_tokens(spec, after, before)
+        leads = ops.convert_to_tensor(frames[None] / spec.fps, "float32")
+        truth = loss.Truth(leads, points, ops.ones_like(points[..., 0]) if seen is None else seen, turns)
+        past = history.Seed(body.ages, *placing.of_tokens(spec, before, before))
+        tree = Tree(*map(ops.convert_to_tensor, body.token_tree))
+        noise = keras.random.normal((ops.shape(points)[0], loss.SAMPLES, network.NOISE), seed=self._random)
+        return loss.window_losses(self.free.tensors, self.settings, past, tree, truth, noise)
+
+    @classmethod
+    def from_arguments(cls, arguments: dict[str, Any]) -> Self:
+        return cls(Spec.from_dict(arguments.pop("spec")), AnySpl(**arguments))
+
+
+def any_spl(spec: Spec | None, **options: Any) -> AnySpl | AnySplOnRig:
+    """New weights, on the rig of `spec` if there is one."""
+    free = AnySpl(**options)
+    return free if spec is None else AnySplOnRig(spec, free)

@@ -1,0 +1,119 @@
+"""From what the network expects of its tokens to a forecast on the user's own rig or points.
+
+Arrays are `(batch, joints, leads, ...)`, unless they are fields of a window.
+"""
+
+from typing import NamedTuple
+
+from spl_tf import geometry as g
+from spl_tf.fields import POSITIONS, ROOT_POSITIONS, ROTATIONS, Frames
+from spl_tf.geometry.arrays import Tensor, indicator, namespace
+from spl_tf.geometry.tree import merge_index
+from spl_tf.models.any_spl import rigid, turns
+from spl_tf.models.any_spl.body import body_of
+from spl_tf.models.any_spl.placing import Placed, seen_in, swap_axes
+from spl_tf.models.any_spl.view import View, over_points
+from spl_tf.specs import Spec
+
+_STILL = 1e-5  # In radians or body sizes. What moves less than this in a whole seed is fixed.
+
+
+class Expected(NamedTuple):
+    """Each token's displacement, turn and radii, with z up and in body sizes."""
+
+    moves: Tensor
+    turns: Tensor
+    radius: Tensor
+
+
+class LastPoints(NamedTuple):
+    """Where a seed's keypoints end, in its own axes and unit, and the body's size."""
+
+    points: Tensor
+    size: Tensor
+
+    @classmethod
+    def of(cls, spec: Spec, seed: Frames, view: View, origin: Tensor) -> "LastPoints":
+        """A point that the network does not see keeps its latest known place against its token."""
+        body, xp = body_of(spec), namespace(view.last)
+        last = xp.take(swap_axes(view.last, body.upright.T) + origin, body.token_of, axis=1)
+        if len(body.tokens) < spec.joints:
+            tokens, seen = [body.joints[token] for token in body.token_of], seen_in(seed)
+            both = seen * xp.take(seen, tokens, axis=2)
+            latest = both * indicator(xp.cumsum(both, axis=1) >= xp.sum(both, axis=1, keepdims=True))
+            apart = seed[POSITIONS] - xp.take(seed[POSITIONS], tokens, axis=2)
+            last = last + xp.sum(xp.where(latest[..., None] > 0, apart, 0.0), axis=1)
+        return cls(last[:, :, None], view.size[:, None, None, None])
+
+    def continued(self, spec: Spec, expected: Expected) -> Frames:
+        """The forecast's positions."""
+        body, xp = body_of(spec), namespace(self.points)
+        moves = xp.take(swap_axes(expected.moves * self.size, body.upright.T), body.token_of, axis=1)
+        return {POSITIONS: xp.swapaxes(self.points + moves, 1, 2)}
+
+
+class LastPose(NamedTuple):
+    """The last frame of a rig's seed, and what the seed shows of the rig.
+
+    Attributes:
+        rotations: The local rotations of all joints.
+        points: The body's joints less its root, with z up and in body sizes.
+        quats: Their world rotations.
+        free: `(batch, joints)`: 1 for each of them that may turn, and does in the seed.
+        travels: For each axis, 1 if the root moves along it. Game clips often pin it.
+        origin: The root's position.
+        size: The body's.
+    """
+
+    rotations: Tensor
+    points: Tensor
+    quats: Tensor
+    free: Tensor
+    travels: Tensor
+    origin: Tensor
+    size: Tensor
+
+    @classmethod
+    def of(cls, spec: Spec, seed: Frames, placed: Placed, view: View, origin: Tensor) -> "LastPose":
+        """From the seed, and what `place` and `observe` made of it."""
+        body, xp, size = body_of(spec), namespace(placed.points), view.size[:, None, None, None]
+        local = xp.take(seed[ROTATIONS], body.joints, axis=2)
+        path = xp.square(placed.points[:, :, 0] / size[:, 0])
+        level, upward = (xp.max(part, axis=1) for part in (path[..., 0] + path[..., 1], path[..., 2]))
+        return cls(
+            rotations=seed[ROTATIONS][:, -1, :, None],
+            points=placed.points[:, -1, :, None] / size,
+            quats=placed.quats[:, -1, :, None],
+            free=body.free * indicator(xp.max(xp.abs(local - local[:, -1:]), axis=(1, 3)) > _STILL),
+            travels=indicator(xp.stack([level, level, upward], axis=-1) > _STILL**2)[:, None, None],
+            origin=origin,
+            size=size,
+        )
+
+    def continued(self, spec: Spec, expected: Expected) -> Frames:
+        """The rotations and the root's path that come nearest to what is expected."""
+        body, xp = body_of(spec), namespace(self.points)
+        last, doubt = xp.take(self.points, body.tokens, axis=1), xp.square(expected.radius[..., :1])
+        moves = rigid.keep_lengths(last + expected.moves, last, doubt, body.token_tree) - last
+        token_of = [body.token_of[joint] for joint in body.joints]
+        moves, turned, doubt = (xp.take(values, token_of, axis=1) for values in (moves, expected.turns, doubt))
+        targets = self.points + moves
+        turned, places = rigid.fit_turns(targets, self.points, turns.to_quat(turned), self.free, body.tree)
+        path = xp.sum((targets - places) / doubt, axis=1, keepdims=True) / xp.sum(1 / doubt, axis=1, keepdims=True)
+        return {
+            ROTATIONS: xp.swapaxes(self._rotations(spec, turned), 1, 2),
+            ROOT_POSITIONS: self.origin + swap_axes(path * self.travels * self.size, body.upright.T)[:, 0],
+        }
+
+    def _rotations(self, spec: Spec, turned: Tensor) -> Tensor:
+        """With turns D in the world, the local rotation L of a joint at G becomes L G' D_parent' D G."""
+        body, xp = body_of(spec), namespace(turned)
+        inherited = over_points(body.tree.parent, turned)
+        inherited = inherited + body.tree.root[..., None, None] * (rigid.NO_TURN - inherited)
+        change = g.quat_multiply(g.quat_conjugate(inherited), turned)
+        change = xp.concatenate([g.quat_rotate(g.quat_conjugate(self.quats), change[..., :3]), change[..., 3:]], -1)
+        held = xp.take(self.rotations, body.joints, axis=1)
+        posed = g.nearest_rotvec(g.quat_to_rotvec(g.quat_multiply(g.rotvec_to_quat(held), change)), held)
+        posed = xp.where(self.free[..., None, None] > 0, posed, held)
+        whole = xp.concatenate([posed, self.rotations + xp.zeros_like(posed[:, :1])], axis=1)
+        return xp.take(whole, merge_index(body.joints, spec.joints), axis=1)

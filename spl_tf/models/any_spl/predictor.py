@@ -1,0 +1,78 @@
+"""`any_spl` on NumPy alone. It starts at once on any rig, where a compiled graph would take seconds for each."""
+
+import dataclasses
+import io
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spl_tf.fields import NOISE, POSITIONS, Frames
+from spl_tf.models.any_spl import curves, network
+from spl_tf.models.any_spl.body import body_of
+from spl_tf.models.any_spl.window import fields_of, forecast_frames
+from spl_tf.models.core import windows
+from spl_tf.specs import Spec
+
+_TOKENS_AT_ONCE = 1024  # More would leave the processor's cache.
+
+
+class Predictor:
+    """A copy of the weights on one rig, with the attributes and the `forecast` of a `Forecaster`."""
+
+    levels = curves.LEVELS
+    noise_size = network.NOISE
+    uses_action = False
+
+    def __init__(self, net: network.Network, spec: Spec) -> None:
+        self.net, self.spec = net, spec
+        self.reads, self.writes = fields_of(spec)
+
+    def forecast(self, inputs: Any, horizon: int | None = None, batch_size: int = 256) -> Any:
+        """Forecasts `horizon` frames. One seed with several rows of "noise" gives a sampled future for each."""
+        horizon = self.spec.horizon if horizon is None else horizon
+        seed = windows.as_frames(inputs, self.reads[0])
+        shared = NOISE in seed and len(seed[self.reads[0]]) == 1
+        noise = {NOISE: np.asarray(seed.pop(NOISE), np.float32)} if shared else {}
+        seed = windows.as_arrays(seed, self.reads, self.spec, horizon)
+        if self.reads[0] not in seed:
+            seed[POSITIONS] = self.spec.positions(seed)
+        size = min(batch_size, _TOKENS_AT_ONCE // len(body_of(self.spec).tokens) + 1)
+        parts = [
+            forecast_frames(self.net, self.spec, _rows(seed, start, size) | noise, int(horizon))
+            for start in range(0, windows.count(seed), size)
+        ]
+        future = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return future if isinstance(inputs, dict) else future[self.writes[0]]
+
+
+def _rows(window: Frames, start: int, count: int) -> Frames:
+    return {name: values[start : start + count] for name, values in window.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class Stored:
+    """The weights of a stored `any_spl`, read without Keras. `forecast` and `Stream` take it as they take a model."""
+
+    net: network.Network
+    spec: None = None
+
+    def predictor(self, spec: Spec) -> Predictor:
+        """The weights on a rig."""
+        return Predictor(self.net, spec)
+
+    @classmethod
+    def read(cls, path: Path) -> "Stored | None":
+        """Reads a .keras file that comes with the package; None if it holds another family."""
+        import h5py
+
+        with zipfile.ZipFile(path) as archive:
+            saved = json.loads(archive.read("config.json"))
+            if saved["class_name"] != "AnySpl":
+                return None
+            shape = network.Shape.of(saved["config"])
+            with h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as store:
+                weights = {name: store["vars"][name][()] for name in network.layout(shape)}
+        return cls(network.Network(weights, shape))
