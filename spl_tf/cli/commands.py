@@ -113,6 +113,8 @@ def evaluate(given: Flags) -> None:
     is_new = (name in spl_tf.list_models() or names_code(name)) and not Path(name).exists()
     model = None if is_new else spl_tf.load_model(name)
     run = folder.read_config(name) if "dataset" not in given else None
+    if run and run.mix:
+        raise SplError(f"{name} was trained on several datasets. Name the one to score with --dataset and --source.")
     config = to_config(given, run)
     if run is None:
         config = config.fitted_to(model)

@@ -1,6 +1,5 @@
 """The flags, and which command takes which."""
 
-import ast
 import dataclasses
 from typing import Any
 
@@ -8,14 +7,14 @@ from absl import flags
 
 from spl_tf.errors import SplError
 from spl_tf.models.own import names_code
-from spl_tf.training.config import CHOICES, Config
+from spl_tf.training.config import CHOICES, Config, parse_setting
 
 _MODEL = ("model", "code")
 _READING = ("fps", "up", "animation")
 _DATASET_OPTIONS = ("splits", "rates", "skip_bad", *_READING, "seed_ms", "horizon_ms", "exclude_joints")
 _DATA = ("dataset", "source", "data_dir", "split_dir", *_DATASET_OPTIONS)
 _TRAINING = (
-    *("workdir", "init_from", "set", "steps", "batch_size", "seed", "train_split", "score_splits", "protocol"),
+    *("workdir", "init_from", "mix", "set", "steps", "batch_size", "seed", "train_split", "score_splits", "protocol"),
     *("mirror", "reverse", "speed", "validations", "keep", "precision", "xla", "strategy"),
 )
 
@@ -72,6 +71,7 @@ def define() -> flags.FlagValues:
     add(text, "workdir", "The run folder (runs/MODEL_DATASET).")
     add(text, "init_from", "Fine-tune this pretrained name, run folder or .keras file.")
     add(flags.DEFINE_multi_string, "set", "A model option, such as --set=units=256. May be repeated.")
+    add(flags.DEFINE_multi_string, "mix", "any_spl: one of several datasets, as FOLDER[,weight=W][,dataset=amass].")
     add(whole, "steps", "Optimizer steps (the model's own number).")
     add(whole, "batch_size", "Windows at a time (64 in training, 256 in scoring).")
     add(whole, "seed", "The random seed (0).")
@@ -150,18 +150,8 @@ def to_config(given: dict[str, Any], base: Config | None = None) -> Config:
     }
     if "protocol" in given:
         changes["protocols"] = tuple(given["protocol"])
-    changes["options"] = dict(map(_option, given.get("set", [])))
+    changes["options"] = dict(map(parse_setting, given.get("set", [])))
     changes["dataset_options"] = base.dataset_options | {
         name: given[name] for name in _DATASET_OPTIONS if name in given
     }
     return dataclasses.replace(base, **changes)
-
-
-def _option(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise SplError(f"--set takes NAME=VALUE, such as --set=units=256, but got {text!r}.")
-    try:
-        return name, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
-    except (ValueError, SyntaxError):
-        return name, value

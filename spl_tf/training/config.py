@@ -1,5 +1,6 @@
 """Everything that decides a training run."""
 
+import ast
 import dataclasses
 from typing import Any
 
@@ -22,6 +23,8 @@ class Config:
         options: Keywords for `create_model`.
         init_from: A pretrained name, run folder or .keras file to fine-tune, in place of a new `model`.
         dataset: The name that `load_dataset` takes, with `source`, `data_dir`, `split_dir` and `dataset_options`.
+        mix: For a model without a rig, several datasets to train on at once. Each is a folder, which may be relative to
+            `source`, and then any settings of its own: "dance,weight=2,dataset=amass,skip_bad=true".
         train_split: Such as "train+validation".
         score_splits: The splits on which the kept model is scored.
         protocols: Those under which it is scored. The first decides the model's frame rate and window.
@@ -44,6 +47,7 @@ class Config:
     data_dir: str | None = None
     split_dir: str | None = None
     dataset_options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    mix: tuple[str, ...] = ()
     train_split: str = "train"
     score_splits: tuple[str, ...] = ("validation", "test")
     protocols: tuple[str, ...] = ()
@@ -89,3 +93,14 @@ class Config:
     def with_defaults(self, **defaults: Any) -> "Config":
         """A copy in which each of these fields that is None has the given value."""
         return dataclasses.replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """Reads NAME=VALUE. The value is a Python literal, "true", "false" or else text."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise SplError(f"--set takes NAME=VALUE, such as --set=units=256, but got {text!r}.")
+    try:
+        return name, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+    except (ValueError, SyntaxError):
+        return name, value

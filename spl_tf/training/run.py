@@ -16,10 +16,12 @@ from spl_tf.evaluation import Report
 from spl_tf.models import own
 from spl_tf.models.core.base import BaseModel
 from spl_tf.models.loading import find_model, open_with_keras
-from spl_tf.models.zoo import create_model
+from spl_tf.models.zoo import RIG_FREE, create_model
 from spl_tf.training import checkpoint, folder
 from spl_tf.training.config import Config
 from spl_tf.training.devices import Devices, describe_hardware
+from spl_tf.training.mixed.mix import load_mix
+from spl_tf.training.mixed.task import MixedTask
 from spl_tf.training.supervisor import Supervisor
 from spl_tf.training.task import SingleDataset, Task
 
@@ -71,6 +73,7 @@ def train(
     if config.init_from:
         start = open_with_keras(find_model(config.init_from))
         folder.recall_training_clips(start, config.init_from)
+        start = getattr(start, "free", start)  # Weights that were put on a rig are trained without it.
     if data is None:
         config = config.fitted_to(start)
         data = folder.earlier_data(workdir, config)
@@ -104,6 +107,10 @@ def train(
 
 
 def _make_task(config: Config, data: Dataset | None, start: BaseModel | None) -> Task:
+    if hasattr(start, "predictor") if start else config.model in RIG_FREE:
+        return MixedTask(config, [(data, None)] if data else load_mix(config))
+    if config.mix:
+        raise SplError(f"Only {' or '.join(RIG_FREE)} can train on a mix of datasets, since other models have one rig.")
     return SingleDataset(config, data or config.load_dataset())
 
 

@@ -75,7 +75,7 @@ class SingleDataset(Task):
         data, split = self.data, config.train_split
         augment = Augment(bool(config.mirror), config.reverse, config.speed)
         window = model.spec.replace(horizon=model.training_horizon)
-        self._to_score = self._scorable(config, model)
+        self.plan_scores(config, model)
         self._sampler = data.sampler(split, config.batch_size, window, augment, config.seed)
         self._statistics = data.sampler(split, _STATISTICS_BATCH_SIZE, window, augment, config.seed)
         self._validation = self._validation_windows(config, model)
@@ -96,39 +96,39 @@ class SingleDataset(Task):
     def score(self, model: Any) -> list[Report]:
         return [evaluate(model, self.data, protocol, split) for protocol, split in self._to_score]
 
-    def _is_trained_on(self, config: Config, split: str) -> bool:
+    def is_trained_on(self, config: Config, split: str) -> bool:
+        """Whether the run trains on any clip of `split`."""
         return bool(set(self.data.clips(split)) & set(self.data.clips(config.train_split)))
 
     def _validation_windows(self, config: Config, model: Any) -> Any:
-        if self._is_trained_on(config, "validation"):
+        if self.is_trained_on(config, "validation"):
             return None
         try:
-            windows = self._unseen(model, "validation").fixed("validation", model.spec, hop=model.spec.horizon)
+            windows = self.unseen(model, "validation").fixed("validation", model.spec, hop=model.spec.horizon)
         except SplError as error:
             self.notes.append(f"{error} So the last weights are kept.")
             return None
         return windows[np.unique(np.linspace(0, len(windows) - 1, _VALIDATION_WINDOWS).astype(int))].cut()
 
-    def _scorable(self, config: Config, model: Any) -> list[tuple[str, str]]:
-        """The protocols and splits that can be scored."""
-        pairs = []
+    def plan_scores(self, config: Config, model: Any) -> None:
+        """Finds the protocols and splits that `score` can score."""
+        self._to_score = []
         for protocol in config.protocols or [self.data.description.protocol]:
             try:
                 check_model(model, self.data, protocol)
             except SplError as error:
                 raise SplError(f"The {protocol} protocol cannot score this run. {error}") from error
             for split in config.score_splits:
-                if self._is_trained_on(config, split):
+                if self.is_trained_on(config, split):
                     self.notes.append(f"The {split!r} split is not scored: it is trained on.")
                     continue
                 try:
                     unseen_protocol(model, self.data, protocol, split)[0].windows(split)
-                    pairs.append((protocol, split))
+                    self._to_score.append((protocol, split))
                 except SplError as error:
                     self.notes.append(f"{error} It is not scored.")
-        return pairs
 
-    def _unseen(self, model: Any, split: str) -> Dataset:
+    def unseen(self, model: Any, split: str) -> Dataset:
         """The data less those clips of `split` that the model being fine-tuned has been trained on."""
         rest, left_out = self.data.without(model.trained_on, split)
         if left_out and not rest.clips(split):

@@ -1,0 +1,1 @@
+"""Training one model on many rigs at once."""

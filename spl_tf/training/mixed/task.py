@@ -1,0 +1,73 @@
+"""Trains a model that has no rig, on one dataset or several."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from spl_tf.datasets import Dataset
+from spl_tf.errors import SplError
+from spl_tf.evaluation import Report
+from spl_tf.models.any_spl import calibration
+from spl_tf.training.config import Config
+from spl_tf.training.mixed.mix import Mix
+from spl_tf.training.mixed.pool import Pool
+from spl_tf.training.mixed.sampler import AS_RECORDED, MixedSampler, Variety
+from spl_tf.training.task import SingleDataset, Task
+
+_VALIDATION_BATCHES, _VALIDATION_BATCH_SIZE = 8, 64
+
+
+class MixedTask(Task):
+    """Windows from all datasets, each on a rig of its own. Each validation also calibrates the model's radius."""
+
+    def __init__(self, config: Config, mix: Mix) -> None:
+        self._parts = [SingleDataset(config, data) for data, _ in mix]
+        super().__init__([part.data for part in self._parts])
+        self._weights = [weight or _seconds(data, config.train_split) for data, weight in mix]
+        self.unit = "body sizes"
+
+    def prepare(self, config: Config, model: Any) -> None:
+        assert config.reverse is not None and config.speed is not None
+        variety = Variety(speed=config.speed, mirror=0.5 * bool(config.mirror), reverse=config.reverse)
+        pool = Pool([(data, config.train_split, weight) for data, weight in zip(self.datasets, self._weights)])
+        self._sampler = MixedSampler(pool, config.batch_size, config.seed, variety)
+        for data in self.datasets:
+            self.trained_on |= data.fingerprints(config.train_split)
+        model.trained_on |= self.trained_on  # One dataset may train on a take that another holds out.
+        self._validation = self._validation_batches(config, model)
+        self.validates = bool(self._validation)
+        scoring = dataclasses.replace(config, protocols=config.protocols or ("world",) * bool(config.mix))
+        for part in self._parts:
+            part.plan_scores(scoring, model)
+            self.notes += [note for note in part.notes if note not in self.notes]
+
+    def batch(self, step: int) -> Any:
+        return (self._sampler(step),)
+
+    def validate(self, model: Any) -> float:
+        error, correction = calibration.measure(model.snapshot(), self._validation)
+        model.calibrate(correction)
+        return error
+
+    def score(self, model: Any) -> list[Report]:
+        return [report for part in self._parts for report in part.score(model)]
+
+    def _validation_batches(self, config: Config, model: Any) -> list[dict[str, np.ndarray]]:
+        held_out = [
+            (data.without(model.trained_on, "validation")[0], weight)
+            for data, weight in zip(self.datasets, self._weights)
+        ]
+        usable = [(data, "validation", weight) for data, weight in held_out if data.clips("validation")]
+        try:
+            if not usable:
+                raise SplError("No validation clip is left that the model is not trained on.")
+            sampler = MixedSampler(Pool(usable), _VALIDATION_BATCH_SIZE, variety=AS_RECORDED)
+        except SplError as error:
+            self.notes.append(f"{error} So the last weights are kept, and the radius is not calibrated anew.")
+            return []
+        return [sampler(step) for step in range(_VALIDATION_BATCHES)]
+
+
+def _seconds(data: Dataset, split: str) -> float:
+    return sum(clip.frames for clip in data.clips(split)) / data.description.stored_fps

@@ -1,0 +1,133 @@
+"""`any_spl` as a Keras model: training on several rigs at once, fine-tuning, saving and export."""
+
+import numpy as np
+import pytest
+import rigs
+
+import spl_tf
+from spl_tf import Keypoints, SplError
+from spl_tf.cli.main import main
+from spl_tf.datasets.sources.walkers import walker
+from spl_tf.models.any_spl import calibration, curves, loss
+from spl_tf.models.any_spl.history import read
+from spl_tf.models.any_spl.view import observe
+from spl_tf.serving import export, load_exported
+from spl_tf.serving.binding import clip_spec
+from spl_tf.training import Config, train
+from spl_tf.training.mixed.mix import load_mix
+from spl_tf.training.mixed.pool import Pool
+from spl_tf.training.mixed.sampler import AS_RECORDED, MixedSampler, Variety
+
+WALK = walker("walk", 0)
+
+
+@pytest.fixture(scope="module")
+def human():
+    return spl_tf.load_model("any_spl_human")
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A folder of BVH files on a small rig, and one of keypoints with gaps."""
+    home = tmp_path_factory.mktemp("mix")
+    (home / "small, rig").mkdir(), (home / "points").mkdir()
+    for number in range(10):
+        rigs.take(frames=120, seed=number).write(home / "small, rig" / f"{number}.bvh")
+        points = walker("wave", number)[:120].positions()
+        points[np.random.default_rng(number).random(points.shape[:2]) < 0.1] = np.nan
+        points[40:110] = np.nan if number == 0 else points[40:110]
+        spl_tf.write_motion(home / "points" / f"{number}.npz", Keypoints(points, 30, parents=WALK.skeleton.parents))
+    return home
+
+
+def test_a_mix_is_drawn_by_its_weights_and_a_step_repeats(source):
+    mix = load_mix(Config(source=str(source), mix=("small, rig,weight=3", "points,weight=1")))
+    pool = Pool([(data, "all", weight) for data, weight in mix])
+    assert np.mean(MixedSampler(pool, 800, variety=AS_RECORDED)(0)["has_turns"]) == pytest.approx(0.75, abs=0.05)
+    first, again, other = (MixedSampler(pool, 64)(step) for step in (3, 3, 4))
+    assert all(np.isfinite(first[name]).all() and np.array_equal(first[name], again[name]) for name in first)
+    assert not np.array_equal(first["points"], other["points"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"mix": ("points,weight=1", "small, rig")}, "weight to every"),
+        ({"mix": ("points,weight=-1",)}, "positive"),
+        ({"mix": ("points",), "model": "fast_spl"}, "Only any_spl"),
+    ],
+)
+def test_a_wrong_mix_is_refused(source, tmp_path, settings, message):
+    with pytest.raises(SplError, match=message):
+        train(Config(**{"model": "any_spl", "source": str(source), **settings}), tmp_path)
+
+
+def test_the_runner_trains_on_two_rigs_and_remembers_both(source, tmp_path):
+    options = {"units": 8, "blocks": 1, "heads": 1, "sampled": 2, "learning_rate": 0.02, "algorithm": "adam"}
+    mix = ("small, rig", "points")
+    config = Config("any_spl", options, source=str(source), mix=mix, steps=60, batch_size=16, validations=6, xla=False)
+    result = train(config, tmp_path)
+    assert {report.protocol for report in result.reports} == {"world"}
+    assert all(report.shares["pose"][1] < 0.8 for report in result.reports)
+    model = spl_tf.load_model(tmp_path)
+    assert model.spec is None and len(model.trained_on) == sum(len(data.clips("train")) for data, _ in load_mix(config))
+    assert np.abs(model.snapshot().weights["calibration"]).max() > 0
+    assert main(["evaluate", f"--model={tmp_path}"]) != 0  # It would not know which dataset is meant.
+
+
+def test_calibration_gives_each_level_its_share_of_other_windows(human, walkers):
+    sampler = MixedSampler(Pool([(walkers, "train", 1)]), 128, variety=Variety())
+    net = human.snapshot()
+    _, correction = calibration.measure(net, [sampler(0), sampler(1)])
+    distances, radii, leads, seen = calibration._misses(net, sampler(2))
+    inside = distances[:, :, None] <= np.exp(curves.log_radii(radii + correction, leads))
+    assert [inside[:, :, level][seen].mean() for level in range(3)] == pytest.approx(curves.LEVELS, abs=0.05)
+
+
+def test_a_sampled_window_is_true_to_its_clip(walkers):
+    """Its points keep their distances where bones join them, and go on smoothly from the seed into the truth."""
+    batch = MixedSampler(Pool([(walkers, "train", 1)]), 64, variety=AS_RECORDED)(0)
+    seed, tree, truth = loss.unpack(batch)
+    view = observe(read(seed), tree)
+    steps = np.linalg.norm(loss.true_moves(view, truth)[..., 1], axis=-1) / np.maximum(truth.leads[:, 1:2], 1e-3)
+    speeds = np.linalg.norm(np.diff(seed.points[:, -2:], axis=1)[:, 0], axis=-1) / seed.ages[:, -2:-1]
+    assert np.corrcoef(steps.ravel(), (speeds / view.size[:, None]).ravel())[0, 1] > 0.8
+
+
+def test_a_bound_model_shares_its_weights_and_is_saved_with_its_rig(tmp_path, walkers):
+    free = spl_tf.create_model("any_spl", None, units=8, blocks=1, heads=1, algorithm="adam", weight_decay=0.0)
+    bound, (seed, future) = free.for_spec(walkers.spec), walkers.fixed("train")[:8].cut()
+    before = spl_tf.forecast(free, WALK[:60]).positions()
+    bound.compile(run_eagerly=True)
+    first, *_, last = (bound.train_on_batch(seed, future) for _ in range(4))
+    assert last < first
+    assert np.abs(spl_tf.forecast(free, WALK[:60]).positions() - before).max() > 1e-3
+    bound.save(tmp_path / "bound.keras")
+    np.testing.assert_array_equal(
+        spl_tf.load_model(tmp_path / "bound.keras").predict(seed)["rotations"], bound.predict(seed)["rotations"]
+    )
+    with pytest.raises(SplError, match="for_spec"):
+        free.fit(seed, future)
+
+
+def test_tensors_give_what_numpy_gives_over_several_passes(human, walkers):
+    seed = walkers.fixed("test")[:2].cut()[0] | {"noise": np.random.default_rng(0).normal(size=(2, 16))}
+    bound = human.for_spec(walkers.spec)
+    expected = bound.forecast(seed, 20)
+    for name, values in bound.extend(seed, 20).items():
+        np.testing.assert_allclose(values, expected[name], atol=2e-3)
+
+
+@pytest.mark.parametrize(("format", "as_points"), [("onnx", False), ("litert", True)])
+def test_an_export_gives_the_forecast_and_the_radius(human, tmp_path, format, as_points):
+    clip = Keypoints(WALK[:60].positions(), 30, parents=WALK.skeleton.parents) if as_points else WALK[:60]
+    export(human.for_spec(clip_spec(clip)), tmp_path / "model", format, root_motion=not as_points)
+    seed = {"positions": clip.positions()}
+    if not as_points:
+        seed = {"rotations": clip.rotations, "root_positions": clip.root_positions}
+    seed = {name: np.float32(values[None]) for name, values in seed.items()}
+    found = load_exported(tmp_path / "model", format)(seed)
+    np.testing.assert_allclose(found["radius"][0, ..., 1], spl_tf.forecast_radius(human, clip), rtol=0.01)
+    expected = spl_tf.forecast(human, clip)
+    pose = "positions" if as_points else "rotations"
+    np.testing.assert_allclose(found[pose][0], expected.positions() if as_points else expected.rotations, atol=2e-3)
