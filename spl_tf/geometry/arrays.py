@@ -8,15 +8,17 @@ import numpy as np
 from spl_tf.errors import SplError
 
 Tensor = Any  # A NumPy array, or a tensor of the Keras back end.
+_NUMPY_TYPES = (np.ndarray, np.generic)
 
 
 def namespace(*arrays: Tensor) -> Any:
     """Returns `numpy` if all arguments are NumPy's, and `keras.ops` otherwise."""
-    if all(isinstance(array, np.ndarray | np.generic) for array in arrays):
-        return np
-    from keras import ops
+    for array in arrays:  # A forecast in NumPy comes through here hundreds of times, so this is a plain loop.
+        if not isinstance(array, _NUMPY_TYPES):
+            from keras import ops
 
-    return ops
+            return ops
+    return np
 
 
 def check_trailing_shape(array: Tensor, shape: tuple[int, ...], name: str) -> None:
@@ -27,9 +29,10 @@ def check_trailing_shape(array: Tensor, shape: tuple[int, ...], name: str) -> No
 
 def components(array: Tensor, size: int, name: str) -> list[Tensor]:
     """Splits `(..., size)` into `size` arrays `(...)`."""
+    if isinstance(array, np.ndarray) and array.shape[-1:] == (size,):
+        return list(array.transpose(-1, *range(array.ndim - 1)))
     check_trailing_shape(array, (size,), name)
-    xp = namespace(array)
-    return list(np.moveaxis(array, -1, 0)) if xp is np else xp.unstack(array, num=size, axis=-1)
+    return namespace(array).unstack(array, num=size, axis=-1)
 
 
 def entries(matrix: Tensor, name: str) -> list[Tensor]:
@@ -45,8 +48,10 @@ def entries(matrix: Tensor, name: str) -> list[Tensor]:
 def vector(parts: Sequence[Tensor]) -> Tensor:
     """Joins arrays `(...)` along a new last axis."""
     xp = namespace(*parts)
-    # In NumPy each component stays contiguous, which makes the next formula several times faster.
-    return np.moveaxis(np.stack(parts), 0, -1) if xp is np else xp.stack(list(parts), axis=-1)
+    if xp is not np:
+        return xp.stack(list(parts), axis=-1)
+    joined = np.array(parts)  # Each component stays contiguous, which makes the next formula several times faster.
+    return joined.transpose(*range(1, joined.ndim), 0)
 
 
 def matrix(parts: Sequence[Tensor]) -> Tensor:

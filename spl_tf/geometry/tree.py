@@ -1,5 +1,6 @@
 """Trees given as a list of parents, with -1 for a root. Joints may come in any order."""
 
+import functools
 from collections.abc import Sequence
 
 from spl_tf import limits
@@ -8,6 +9,11 @@ from spl_tf.errors import SplError
 
 def ancestors(parents: Sequence[int]) -> list[list[int]]:
     """Each joint's ancestors, nearest first. Raises if `parents` is not a forest within the limits."""
+    return [list(chain) for chain in _ancestors(tuple(parents))]
+
+
+@functools.lru_cache(maxsize=64)
+def _ancestors(parents: tuple[int, ...]) -> list[list[int]]:
     if not 0 < len(parents) <= limits.MAX_JOINTS:
         raise SplError(f"`parents` must list 1 to {limits.MAX_JOINTS} joints, but lists {len(parents)}.")
     for joint, parent in enumerate(parents):

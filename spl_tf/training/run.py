@@ -73,7 +73,7 @@ def train(
     if config.init_from:
         start = open_with_keras(find_model(config.init_from))
         folder.recall_training_clips(start, config.init_from)
-        start = getattr(start, "free", start)  # Weights that were put on a rig are trained without it.
+    start = getattr(start, "free", start)  # Weights that were put on a rig are trained without it.
     if data is None:
         config = config.fitted_to(start)
         data = folder.earlier_data(workdir, config)
