@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.transform import Rotation
 
 from spl_tf import Keypoints, Motion, Skeleton, Stream, forecast, forecast_radius, forecast_samples
-from spl_tf.datasets.sources.walkers import walker
+from spl_tf.datasets import walker
 from spl_tf.geometry.spanning import infer_parents
 from spl_tf.models.any_spl import history
 from spl_tf.models.any_spl.predictor import Stored

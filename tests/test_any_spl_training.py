@@ -1,5 +1,9 @@
 """`any_spl` as a Keras model: training on several rigs at once, fine-tuning, saving and export."""
 
+import re
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import rigs
@@ -7,7 +11,7 @@ import rigs
 import spl_tf
 from spl_tf import Keypoints, SplError
 from spl_tf.cli.main import main
-from spl_tf.datasets.sources.walkers import walker
+from spl_tf.datasets import walker
 from spl_tf.models.any_spl import calibration, curves, loss
 from spl_tf.models.any_spl.history import read
 from spl_tf.models.any_spl.view import observe
@@ -131,3 +135,12 @@ def test_an_export_gives_the_forecast_and_the_radius(human, tmp_path, format, as
     expected = spl_tf.forecast(human, clip)
     pose = "positions" if as_points else "rotations"
     np.testing.assert_allclose(found[pose][0], expected.positions() if as_points else expected.rotations, atol=2e-3)
+
+
+def test_the_demo_beats_holding_still_on_each_rig_and_its_last_line_works(tmp_path, capsys):
+    runpy.run_path(str(Path(__file__).parents[1] / "examples/demo.py"))["main"](tmp_path)
+    printed = capsys.readouterr().out
+    shares = [int(share) for share in re.findall(r"(\d+)%", printed)]
+    assert len(shares) == 3 and max(shares) < 60
+    assert not main(printed.splitlines()[-1].split()[1:])
+    assert len(spl_tf.read_motion(tmp_path / "next.bvh")) == 12

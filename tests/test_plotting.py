@@ -10,8 +10,9 @@ from PIL import Image, ImageSequence
 from scipy.spatial.transform import Rotation
 
 from spl_tf import Keypoints, Motion, Spec, SplError, read_motion
+from spl_tf.datasets import walker
 from spl_tf.geometry import humans
-from spl_tf.plotting import animate, plot_errors, pose_strip, style
+from spl_tf.plotting import animate, plot_errors, pose_strip, side_by_side, style
 from spl_tf.plotting.scene import project, stage
 
 AWKWARD = r"_$\frac{$ <script>"
@@ -131,3 +132,12 @@ def test_a_mistake_is_named(walk):
     for message, mistake in mistakes.items():
         with pytest.raises(SplError, match=message):
             mistake()
+
+
+def test_animations_side_by_side_keep_each_ones_pictures_and_the_longer_ones_length():
+    walk = walker()
+    short, long = (animate(walk[:4], walk[4:end]) for end in (5, 8))
+    *parts, joined = (Image.open(io.BytesIO(one.gif)) for one in (short, long, side_by_side(short, long)))
+    for image in (*parts, joined):
+        image.seek(image.n_frames - 1)
+    np.testing.assert_array_equal(joined.convert("RGB"), np.hstack([part.convert("RGB") for part in parts]))

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection, PolyCollection
 from numpy.typing import ArrayLike
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from spl_tf.errors import SplError
 from spl_tf.files import PathLike, staged
@@ -168,13 +168,34 @@ def animate(
     canvas.draw()
     background = canvas.copy_from_bbox(figure.bbox)
     frames, durations = _schedule(scene, slow_motion)
-    palette, images = style.gif_palette(), []
+    images = []
     for frame in frames:
         canvas.restore_region(background)
         for panel in panels:
             panel.draw(frame)
-        image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        images.append(image.quantize(palette=palette, dither=Image.Dither.NONE))
+        images.append(_in_palette(np.asarray(canvas.buffer_rgba())))
+    return _animation(images, durations)
+
+
+def side_by_side(*animations: Animation) -> Animation:
+    """Plays animations in a row, such as those of different rigs. One that ends early holds its last picture."""
+    clips = [
+        [(np.asarray(frame.convert("RGB")), frame.info["duration"]) for frame in ImageSequence.Iterator(image)]
+        for image in (Image.open(io.BytesIO(animation.gif)) for animation in animations)
+    ]
+    starts = [np.cumsum([0, *(duration for _, duration in clip[:-1])]) for clip in clips]
+    images = []
+    for time in range(0, max(times[-1] for times in starts) + _FRAME_MS, _FRAME_MS):
+        shown = [clip[np.searchsorted(times, time, "right") - 1][0] for clip, times in zip(clips, starts)]
+        images.append(_in_palette(np.hstack(shown)))
+    return _animation(images, np.array([_FRAME_MS] * (len(images) - 1) + [_LAST_FRAME_MS]))
+
+
+def _in_palette(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels).convert("RGB").quantize(palette=style.gif_palette(), dither=Image.Dither.NONE)
+
+
+def _animation(images: list[Image.Image], durations: np.ndarray) -> Animation:
     gif = io.BytesIO()
     images[0].save(
         gif, "GIF", save_all=True, append_images=images[1:], duration=durations.tolist(), loop=0, optimize=False

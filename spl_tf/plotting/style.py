@@ -1,5 +1,6 @@
 """Colours, and the figure that all pictures are drawn on."""
 
+import functools
 import io
 from typing import Any
 
@@ -29,6 +30,7 @@ class Picture(Figure):
         return buffer.getvalue()
 
 
+@functools.cache
 def gif_palette() -> Image.Image:
     """Our colours and their blends with white. One palette for all frames is quick, and does not flicker."""
     inks = to_rgba_array([SEED, TRUTH, FORECAST, FLOOR, SHADOW])[:, :3]

@@ -67,7 +67,7 @@ class AnySpl(BaseModel):
     settings: Settings
     spec = None
     xla_on_cpu = True
-    recipe: ClassVar[dict[str, Any]] = {"steps": 1000, "mirror": True, "reverse": 0.0, "speed": 1.35}
+    recipe: ClassVar[dict[str, Any]] = {"steps": 600, "mirror": True, "reverse": 0.0, "speed": 1.35}
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
