@@ -1,6 +1,6 @@
 """The error that a user's mistake raises."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -15,3 +15,8 @@ def choose(table: Mapping[str, T], name: str, kind: str) -> T:
     if name not in table:
         raise SplError(f"Unknown {kind} {name!r}. Choose from: {', '.join(table)}.")
     return table[name]
+
+
+def listing(words: Sequence[str], most: int = 5) -> str:
+    """The first few of `words` for a message, and how many more there are."""
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")

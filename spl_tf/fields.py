@@ -83,6 +83,16 @@ def mirrored(window: Mapping[str, np.ndarray], mirror: Any) -> dict[str, np.ndar
     return {name: FIELDS[name].reflect(mirror, values) for name, values in window.items()}
 
 
+def from_points(points: np.ndarray) -> Frames:
+    """The fields for keypoints `(..., points, 3)` that are NaN where they were not seen."""
+    return {POSITIONS: np.nan_to_num(points), SEEN: np.isfinite(points[..., 0])}
+
+
+def to_points(window: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The inverse of `from_points`."""
+    return np.where(window[SEEN][..., None] if SEEN in window else True, window[POSITIONS], np.nan)
+
+
 def cut_frames(window: Mapping[str, Any], frames: slice) -> Frames:
     """Some of the window's frames. Fields that have no frames are kept whole."""
     return {name: values[:, frames] if FIELDS[name].per_frame else values for name, values in window.items()}

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Any
 
-from spl_tf import fields, limits
+from spl_tf import fields, limits, rigs
 from spl_tf.errors import SplError
-from spl_tf.geometry import Skeleton, forward_kinematics, humans, rotvec_to_rotmat, tree
+from spl_tf.geometry import Skeleton, humans, tree
 from spl_tf.geometry.arrays import Tensor
 
 
@@ -76,10 +76,15 @@ class Spec:
         """A window's joint positions: its own, or from its rotations, with the root on its path or at the origin."""
         if fields.POSITIONS in window:
             return window[fields.POSITIONS]
-        rotmats = rotvec_to_rotmat(window[fields.ROTATIONS])
-        places = forward_kinematics(rotmats, self.skeleton.parents, self.skeleton.offsets)[1]
-        places = places - places[:, :, self.root, None]
-        return places + window[fields.ROOT_POSITIONS][:, :, None] if fields.ROOT_POSITIONS in window else places
+        places = self.skeleton.transforms(window[fields.ROTATIONS])[1]
+        places = places - places[..., self.root : self.root + 1, :]
+        return places + window[fields.ROOT_POSITIONS][..., None, :] if fields.ROOT_POSITIONS in window else places
+
+    def find_in(self, rig: Skeleton) -> rigs.Match:
+        """Finds its joints or points in another rig, or raises `rigs.OtherRig`."""
+        if self.pose == fields.POSITIONS:
+            return rigs.match_points(self.skeleton, rig)
+        return rigs.match_rig(self.skeleton, self.root, rig)
 
     def replace(self, **changes: Any) -> "Spec":
         """A copy with some fields changed."""

@@ -28,7 +28,7 @@ def packed(folder, name, spec, fps, protocol, clips):
 def h36m(tmp_path_factory):
     takes = [(index, action, take) for index, action in enumerate(specs.H36M.actions) for take in (1, 2)]
     clips = [
-        store.Clip(f"S5/{action}_{take}", "test", rotations, np.arange(400.0)[:, None] * np.ones(3), 50, index)
+        store.Recording(f"S5/{action}_{take}", "test", rotations, np.arange(400.0)[:, None] * np.ones(3), 50, index)
         for (index, action, take), rotations in zip(takes, toys.swings(30, 400, joints=32))
     ]
     return packed(tmp_path_factory.mktemp("h36m") / "data", "h36m", specs.H36M, 50, "h36m_euler", clips)
@@ -88,7 +88,7 @@ def test_a_position_model_is_scored_by_the_position_protocols_only(h36m):
 
 def test_the_amass_protocols_cut_the_published_windows(tmp_path):
     def clip(name, frames, rate):
-        return store.Clip(name, "test", np.zeros((frames, 22, 3)), np.arange(frames)[:, None] * np.ones(3), rate)
+        return store.Recording(name, "test", np.zeros((frames, 22, 3)), np.arange(frames)[:, None] * np.ones(3), rate)
 
     clips = [clip("a", 300, 120), clip("b", 179, 100)]
     data = packed(tmp_path / "data", "amass", specs.AMASS, 60, "amass", clips)
@@ -102,7 +102,7 @@ def test_the_amass_protocols_cut_the_published_windows(tmp_path):
 def test_the_default_protocol_measures_degrees_and_millimetres(tmp_path):
     rotations = np.zeros((14, 5, 3))
     rotations[10:, 3, 0] = np.pi / 2  # The spine bends just after the seed, and takes the tail with it.
-    data = toys.dataset(tmp_path / "data", [store.Clip("bow", "test", rotations, np.zeros((14, 3)), 40)])
+    data = toys.dataset(tmp_path / "data", [store.Recording("bow", "test", rotations, np.zeros((14, 3)), 40)])
     scores = spl_tf.evaluate(hold, data).metrics
     assert scores["angle"]["mean"] == pytest.approx([90 / 3], abs=1e-3)
     assert scores["position"]["mean"] == pytest.approx([1000 * 2**0.5 * np.hypot(0.3, 0.1) / 5], abs=1e-3)
@@ -153,7 +153,7 @@ class Stroller(toys.RigFree):
 
 def test_the_data_may_be_in_another_unit_than_the_model(tmp_path):
     rig = spl_tf.Skeleton(toys.SKELETON.names, toys.SKELETON.parents, 100 * np.array(toys.SKELETON.offsets), "")
-    clip = store.Clip("walk", "test", np.zeros((14, 5, 3)), np.arange(14)[:, None] * [2.5, 0, 0], 40)
+    clip = store.Recording("walk", "test", np.zeros((14, 5, 3)), np.arange(14)[:, None] * [2.5, 0, 0], 40)
     data = packed(tmp_path / "data", "toy", toys.SPEC.replace(skeleton=rig), 40, "default", [clip])
     assert spl_tf.evaluate(Stroller(toys.SPEC), data).metrics["root_position"]["mean"] == pytest.approx([0], abs=1e-4)
 
@@ -162,7 +162,7 @@ def test_clips_that_the_model_was_trained_on_are_left_out_or_it_is_refused(tmp_p
     takes = np.random.default_rng(0).normal(0, 0.03, (2, 400, 5, 3)).cumsum(axis=1)
 
     def data(name, **splits):
-        clips = [store.Clip(clip, splits[clip], take, np.zeros((400, 3)), 40) for clip, take in zip("ab", takes)]
+        clips = [store.Recording(clip, splits[clip], take, np.zeros((400, 3)), 40) for clip, take in zip("ab", takes)]
         return toys.dataset(tmp_path / name, clips)
 
     model, first = Stroller(toys.SPEC), data("first", a="train", b="test")

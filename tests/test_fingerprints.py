@@ -81,7 +81,7 @@ def test_a_set_is_stored_exactly_and_damage_is_named():
 
 def test_a_dataset_leaves_out_what_was_trained_on_under_any_name(tmp_path):
     def dataset(name, clips):
-        made = [store.Clip(clip, split, poses, np.zeros((len(poses), 3)), 40) for clip, split, poses in clips]
+        made = [store.Recording(clip, split, poses, np.zeros((len(poses), 3)), 40) for clip, split, poses in clips]
         return toys.dataset(tmp_path / name, made)
 
     seen = dataset("first", [("a", "train", dance(0)), ("b", "test", dance(1))]).fingerprints("train")

@@ -138,7 +138,7 @@ def test_a_remote_data_folder_gets_the_records_and_the_packed_clips_stay_local(s
 def test_a_run_folder_of_the_first_release_still_knows_its_data(tmp_path):
     rotations = np.arange(2 * 22 * 3).reshape(2, 22, 3) / 256
     description = store.Description("amass", specs.AMASS, 60.0, "amass")
-    store.pack(description, [store.Clip("a.npz", "train", rotations, np.zeros((2, 3)), 60.0)], tmp_path / "packed")
+    store.pack(description, [store.Recording("a.npz", "train", rotations, np.zeros((2, 3)), 60.0)], tmp_path / "packed")
     assert store.unpack(tmp_path / "packed")[0].fingerprint == "430288c98394104d"
 
 

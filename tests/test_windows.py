@@ -20,7 +20,9 @@ def counting(tmp_path):
         rows = np.arange(frames)
         rotations = np.zeros((frames, 5, 3))
         rotations[:, 1, 2] = 2.5 + 0.05 * rows
-        return store.Clip(f"clip{index}", split, rotations, np.stack([0 * rows + 1, 0 * rows + index, rows], 1), 40)
+        return store.Recording(
+            f"clip{index}", split, rotations, np.stack([0 * rows + 1, 0 * rows + index, rows], 1), 40
+        )
 
     lengths = [("train", 30), ("train", 13), ("train", 12), ("validation", 40)]
     return toys.dataset(tmp_path / "data", [clip(index, *pair) for index, pair in enumerate(lengths)])
@@ -92,7 +94,9 @@ def test_a_spec_of_the_same_rig_gets_its_own_joint_order_and_unit(counting):
 
 
 def test_no_window_holds_a_glitch_and_fixed_ones_are_counted(tmp_path):
-    clip = store.Clip("a", "train", np.zeros((40, 5, 3)), np.arange(40)[:, None] * np.ones(3), 40, glitches=(14, 20))
+    clip = store.Recording(
+        "a", "train", np.zeros((40, 5, 3)), np.arange(40)[:, None] * np.ones(3), 40, glitches=(14, 20)
+    )
     data = toys.dataset(tmp_path / "data", [clip])
     assert set(whole(data.sampler("train", 500)(0))[:, 0, 0]) == {0, 1, 2, *range(21, 28)}
     rows = whole(data.sampler("train", 500, augment=Augment(reverse=0.5, speed=2))(0))[..., 0]

@@ -24,7 +24,9 @@ def turning(tmp_path_factory):
     """A rigid body that turns at 1 rad/s, and gathers speed upward at 2 m/s/s."""
     rotations, path = np.zeros((161, 5, 3)), SECONDS[:, None] ** 2 * [0, 1, 0]
     rotations[:, 0, 1] = SECONDS - 2
-    return toys.dataset(tmp_path_factory.mktemp("world") / "data", [store.Clip("turn", "test", rotations, path, 40)])
+    return toys.dataset(
+        tmp_path_factory.mktemp("world") / "data", [store.Recording("turn", "test", rotations, path, 40)]
+    )
 
 
 def test_the_world_protocol_counts_turning_the_path_and_the_slowest_joint(turning):
@@ -82,7 +84,7 @@ def test_keypoints_score_as_their_rig_does_and_unseen_truth_is_passed_over(turni
     points = toys.SPEC.positions({"rotations": frames[:, :, :-1], "root_positions": frames[:, :, -1]})[0]
     points[100:, 1] = np.nan  # One leg, from half a second after the first seed.
     spec = toys.SPEC.replace(pose="positions")
-    clip = store.Clip("turn", "test", points, points[:, 0], 40)
+    clip = store.Recording("turn", "test", points, points[:, 0], 40)
     store.pack(store.Description("toy", spec, 40), [clip], tmp_path / "data")
     report, rig = (spl_tf.evaluate(toys.RigFree(), data, "world") for data in (Dataset(tmp_path / "data"), turning))
     np.testing.assert_allclose(report.zero_velocity["root"]["mean"], rig.zero_velocity["root"]["mean"], rtol=1e-3)
@@ -93,7 +95,7 @@ def test_keypoints_score_as_their_rig_does_and_unseen_truth_is_passed_over(turni
 
 
 def test_windows_with_a_glitch_are_counted(tmp_path):
-    clip = store.Clip("jump", "test", toys.swings(1, 161)[0], np.zeros((161, 3)), 40, glitches=(5,))
+    clip = store.Recording("jump", "test", toys.swings(1, 161)[0], np.zeros((161, 3)), 40, glitches=(5,))
     report = spl_tf.evaluate(hold, toys.dataset(tmp_path / "data", [clip]), "world")
     assert (report.windows, report.glitched_windows) == (2, 1)
     assert "glitch in them: 1." in str(report) and "root" not in report.shares
@@ -104,7 +106,7 @@ def h36m(tmp_path_factory):
     """Two windows a clip. The stored splits are the other protocols'."""
     names = {"S9/walking_1": "train", "S11/walking_1": "validation", "S11/directions_2": "validation"}
     clips = [
-        store.Clip(name, split, rotations, np.zeros((151, 3)), 50, 0)
+        store.Recording(name, split, rotations, np.zeros((151, 3)), 50, 0)
         for (name, split), rotations in zip({**names, "S5/walking_1": "test"}.items(), toys.swings(4, 151, joints=32))
     ]
     folder = tmp_path_factory.mktemp("stochastic") / "data"

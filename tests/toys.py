@@ -48,7 +48,7 @@ def dataset(folder, clips=None, fingerprint="toy"):
     """Stored at 40 Hz, twice the spec's rate."""
     splits = ["train"] * 4 + ["validation", "test"]
     clips = clips or [
-        store.Clip(f"clip{k}", split, rotations, np.arange(180.0).reshape(60, 3) / 100, 40, k % 2)
+        store.Recording(f"clip{k}", split, rotations, np.arange(180.0).reshape(60, 3) / 100, 40, k % 2)
         for k, (split, rotations) in enumerate(zip(splits, swings(6, 60)))
     ]
     description = store.Description("toy", SPEC, 40, mirror=MIRROR, fingerprint=fingerprint)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spl_tf import fields, files, rigs
+from spl_tf import files, rigs
 from spl_tf.datasets import store
 from spl_tf.datasets.windows import Augment, Batch, Sampler, Windows, fixed_windows
 from spl_tf.errors import SplError, choose
@@ -66,19 +66,14 @@ class Dataset:
         clips = self.clips(split) if seen else []
         pairs = matches([self._fingerprints[clip.name] for clip in clips], sorted(seen.clips)) if clips else set()
         names = {clips[number].name for number, _ in pairs}
-        rest = copy.copy(self)
-        rest._entries = [entry for entry in self._entries if entry.name not in names]
-        return rest, sorted(names)
+        rest = {entry.name: entry.split for entry in self._entries if entry.name not in names}
+        return self.with_splits(rest), sorted(names)
 
     def _match(self, spec: Spec) -> rigs.Match | None:
         """How the data's rig holds that of `spec`, or None if they are the same. Raises if it does not."""
         if spec.pose != self.spec.pose:
             raise SplError(f"The model or spec is for {spec.pose}, but the {self.name} data holds {self.spec.pose}.")
-        if spec.skeleton == self.spec.skeleton:
-            return None
-        if spec.pose == fields.POSITIONS:
-            return rigs.match_points(spec.skeleton, self.spec.skeleton)
-        return rigs.match_rig(spec.skeleton, spec.root, self.spec.skeleton)
+        return None if spec.skeleton == self.spec.skeleton else spec.find_in(self.spec.skeleton)
 
     def stride(self, spec: Spec) -> float:
         """Stored rows for each frame of `spec`. Raises unless the stored joints are the spec's, in its order."""

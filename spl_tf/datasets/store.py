@@ -23,7 +23,7 @@ _CHUNK_FRAMES = 2**14  # Converted at once, so that a long take needs little mem
 
 
 @dataclasses.dataclass(frozen=True)
-class Clip:
+class Recording:
     """One recording on its way into the store, at its dataset's stored frame rate.
 
     Attributes:
@@ -82,7 +82,7 @@ class Description:
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """What the store knows of a `Clip`, and where its frames lie among the packed ones."""
+    """What the store knows of a `Recording`, and where its frames lie among the packed ones."""
 
     name: str
     split: str
@@ -122,7 +122,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
-def pack(description: Description, clips: Iterable[Clip], folder: files.PathLike) -> None:
+def pack(description: Description, clips: Iterable[Recording], folder: files.PathLike) -> None:
     """Writes clips to `folder`, holding one in memory at a time. The folder appears whole or not at all.
 
     A description that has no fingerprint gets a hash of all that is written.
@@ -149,7 +149,7 @@ def pack(description: Description, clips: Iterable[Clip], folder: files.PathLike
         files.write_json(draft / "index.json", index)
 
 
-def _rows(clip: Clip, pose: str) -> Iterator[bytes]:
+def _rows(clip: Recording, pose: str) -> Iterator[bytes]:
     for first in range(0, len(clip.poses), _CHUNK_FRAMES):
         poses, path = (values[first : first + _CHUNK_FRAMES] for values in (clip.poses, clip.root_positions))
         if pose == fields.ROTATIONS:
@@ -157,14 +157,14 @@ def _rows(clip: Clip, pose: str) -> Iterator[bytes]:
         yield np.concatenate([poses, path[:, None]], axis=1, dtype="<f4").tobytes()
 
 
-def _entry(clip: Clip, start: int) -> Entry:
+def _entry(clip: Recording, start: int) -> Entry:
     offsets = None if clip.offsets is None else tuple(map(tuple, clip.offsets.tolist()))
     source_fps, action = float(clip.source_fps), int(clip.action)
     return Entry(clip.name, clip.split, start, len(clip.poses), source_fps, action, clip.glitches, offsets)
 
 
 # Run folders keep the result of the next two, so the same data must give the same hash in every release.
-def _clip_digest(clip: Clip) -> str:
+def _clip_digest(clip: Recording) -> str:
     labels = {"name": clip.name, "source_fps": clip.source_fps, fields.ACTION: clip.action}
     return digest([clip.split, labels, digest(clip.poses), digest(clip.root_positions), *clip.glitches])
 
@@ -202,5 +202,4 @@ def read(frames: np.ndarray, rows: np.ndarray, pose: str) -> dict[str, np.ndarra
     """The fields at `rows` of the packed frames, interpolated where a row is not whole."""
     if pose == fields.ROTATIONS:
         return {pose: lerp_rotvecs(frames[:, :-1], rows), fields.ROOT_POSITIONS: lerp(frames[:, -1], rows)}
-    points = lerp(frames[:, :-1], rows)
-    return {pose: np.nan_to_num(points), fields.SEEN: np.isfinite(points[..., 0])}
+    return fields.from_points(lerp(frames[:, :-1], rows))

@@ -11,6 +11,7 @@ from spl_tf.datasets import store
 from spl_tf.datasets.store import Entry
 from spl_tf.errors import SplError
 from spl_tf.geometry import Mirror
+from spl_tf.geometry.interpolation import frame_count
 from spl_tf.rigs import Match
 from spl_tf.specs import Spec
 
@@ -106,14 +107,9 @@ def matched(name: str, values: np.ndarray, match: Match) -> np.ndarray:
     return values / match.scale if name in (fields.POSITIONS, fields.ROOT_POSITIONS) else values
 
 
-def frames_at(entry: Entry, stride: float) -> int:
-    """How many frames a clip has when read at every `stride`-th row."""
-    return math.floor((entry.frames - 1) / stride + 1e-9) + 1
-
-
 def _long_enough(entries: Sequence[Entry], strides: Sequence[float], needed: int, split: str) -> dict[str, str]:
     """Returns why each clip that is too short is left out, and raises if all are."""
-    lengths = [frames_at(entry, stride) for entry, stride in zip(entries, strides)]
+    lengths = [frame_count(entry.frames, stride) for entry, stride in zip(entries, strides)]
     if max(lengths, default=0) < needed:
         found = f"the longest of its {len(entries)} clips has {max(lengths)}" if entries else "it has no clips"
         raise SplError(f"The {split!r} split has no windows: one needs {needed} frames, and {found}.")
@@ -132,7 +128,7 @@ def fixed_windows(
     picks = [
         (entry.start + first * stride, stride, entry.action)
         for entry, stride in zip(entries, strides)
-        for first in range(0, frames_at(entry, stride) - piece + 1, hop)
+        for first in range(0, frame_count(entry.frames, stride) - piece + 1, hop)
     ]
     starts, steps, actions = map(np.array, zip(*picks))
     return Windows(frames, spec, starts, steps, actions, left_out)

@@ -20,17 +20,12 @@ def body_positions(rotations: np.ndarray, spec: Spec) -> np.ndarray:
     """Joint positions `(..., joints, 3)` with the root's rotation and translation zeroed, in the skeleton's unit."""
     rotations = np.array(rotations)
     rotations[..., spec.root, :] = 0
-    return g.forward_kinematics(g.rotvec_to_rotmat(rotations), spec.skeleton.parents, spec.skeleton.offsets)[1]
+    return spec.skeleton.transforms(rotations)[1]
 
 
 def world_positions(frames: Mapping[str, np.ndarray], spec: Spec) -> np.ndarray:
-    """`spec.positions` with NaN for a point that was not seen, and also where there is an axis of samples."""
-    if fields.POSITIONS in frames:
-        seen = frames[fields.SEEN][..., None] if fields.SEEN in frames else True
-        return np.where(seen, frames[fields.POSITIONS], np.nan)
-    rotations, path = frames[fields.ROTATIONS], frames[fields.ROOT_POSITIONS]
-    places = spec.positions({fields.ROTATIONS: rotations.reshape(1, -1, spec.joints, 3)})
-    return places.reshape(rotations.shape) + path[..., None, :]
+    """`spec.positions` with NaN for a point that was not seen."""
+    return fields.to_points(frames) if fields.POSITIONS in frames else spec.positions(dict(frames))
 
 
 def h36m_euler(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -31,10 +31,7 @@ def match_model(spec: Spec, rules: Protocol) -> rigs.Match:
     wanted, where = rules.spec, f"the {rules.name} protocol on {rules.data.name}"
     if spec.pose == ROTATIONS and wanted.pose == POSITIONS:
         raise SplError(f"The model reads rotations, but the {rules.data.name} data holds keypoints.")
-    if spec.pose == POSITIONS:
-        match = rigs.match_points(spec.skeleton, wanted.skeleton)
-    else:
-        match = rigs.match_rig(spec.skeleton, spec.root, wanted.skeleton)
+    match = spec.find_in(wanted.skeleton)
     if not np.isclose(spec.fps, wanted.fps, rtol=1e-3):
         raise SplError(f"The model runs at {spec.fps:g} Hz, but {where} is at {wanted.fps:g} Hz.")
     if spec.seed_frames > wanted.seed_frames:
@@ -83,7 +80,7 @@ def from_model(model: Any, rules: Protocol, tracker: Tracker | None, batch_size:
     def predict(batch: Batch) -> Arrays:
         seed = dict(batch.seed)
         if model.reads[0] == POSITIONS:
-            seed |= (tracker or Tracker()).observe(rules, batch)
+            seed |= fields.from_points((tracker or Tracker()).observe(rules, batch))
         if model.spec.actions != rules.spec.actions:
             seed.pop(ACTION, None)
         seed = fields.cut_frames(seed, slice(-model.spec.seed_frames, None))
@@ -170,8 +167,7 @@ def from_function(
     def predict(batch: Batch) -> Arrays:
         seed = batch.seed
         if in_world:
-            observed = (tracker or Tracker()).observe(rules, batch)
-            points = np.where(observed[SEEN][..., None], observed[POSITIONS], np.nan)
+            points = (tracker or Tracker()).observe(rules, batch)
             seed = {POSITIONS: points[:, :, joints], ROOT_POSITIONS: points[:, :, spec.root]}
         future = call(seed)
         while future[returns].shape[-3] < spec.horizon:
@@ -216,8 +212,7 @@ def _checked(result: Any, returns: str, windows: int, joints: int, rules: Protoc
 def _held(seed: Arrays, spec: Spec) -> Arrays:
     """The last pose, carried along at the root's recent velocity."""
     if ROTATIONS not in seed:
-        points = np.where(seed[SEEN][..., None], seed[POSITIONS], np.nan)
-        return {POSITIONS: continue_points(points, spec.root, spec.fps, spec.horizon)}
+        return {POSITIONS: continue_points(fields.to_points(seed), spec.root, spec.fps, spec.horizon)}
     return {
         ROTATIONS: np.repeat(seed[ROTATIONS][:, -1:], spec.horizon, axis=1),
         ROOT_POSITIONS: continue_path(seed[ROOT_POSITIONS], spec.fps, spec.horizon),

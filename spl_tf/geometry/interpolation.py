@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from spl_tf import geometry
 from spl_tf.errors import SplError
+from spl_tf.geometry.rotations import nearest_rotvec, quat_conjugate, quat_multiply, quat_to_rotvec, rotvec_to_quat
 
 # Rates in files are rounded: 0.008333 s a frame is 120.005 Hz. NTSC's 59.94 Hz, twice as far from 60, is its own rate.
 RATE_TOLERANCE = 5e-4
@@ -19,6 +19,11 @@ def frame_step(source_fps: float, target_fps: float) -> float:
     if math.isclose(ratio, np.rint(ratio), rel_tol=RATE_TOLERANCE):
         ratio = round(ratio)
     return float(ratio) if source_fps >= target_fps else 1 / ratio
+
+
+def frame_count(frames: int, step: float) -> int:
+    """How many frames a clip has when it is read at every `step`-th one."""
+    return int((frames - 1) / step + 1e-6) + 1
 
 
 def _neighbours(values: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -42,6 +47,19 @@ def lerp_points(points: np.ndarray, frames: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(between), lerp(points, np.rint(frames)), between)
 
 
+def bridge_gaps(path: np.ndarray) -> np.ndarray:
+    """One point's path `(time, 3)`, with straight lines where it is NaN. It must have been seen at some time."""
+    seen = np.flatnonzero(np.isfinite(path[:, 0]))
+    return lerp(path[seen], np.interp(np.arange(len(path)), seen, np.arange(len(seen))))
+
+
+def slerp_quats(quats: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """`slerp` for quaternions `(time, 4)` as a file holds them. Reading a file does not wait for TensorFlow."""
+    before, after, weight = _neighbours(quats, frames)
+    arc = quat_to_rotvec(quat_multiply(quat_conjugate(before), after))
+    return quat_multiply(before, rotvec_to_quat(weight * arc))
+
+
 def lerp_rotvecs(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """`slerp` for training batches and live frames, where a call into TensorFlow would cost as much as the model.
 
@@ -54,7 +72,7 @@ def lerp_rotvecs(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
     steps -= before
     # Where a joint crosses pi its vector flips; step towards the equivalent one on the same side.
     flips = np.unravel_index(np.flatnonzero(np.abs(steps) > 2) // 3, steps.shape[:-1])
-    steps[flips] = geometry.nearest_rotvec(before[flips] + steps[flips], before[flips]) - before[flips]
+    steps[flips] = nearest_rotvec(before[flips] + steps[flips], before[flips]) - before[flips]
     return before + weight * steps
 
 
@@ -77,11 +95,11 @@ def slerp(rotations: np.ndarray, frames: np.ndarray) -> np.ndarray:
     result, after, weight = _neighbours(rotations, frames)
     between = weight[..., 0, 0] > 0
     if between.any():
-        start, end = geometry.rotvec_to_quat(np.stack([result[between], after[between]], dtype=np.float64))
+        start, end = rotvec_to_quat(np.stack([result[between], after[between]], dtype=np.float64))
         blended = np.asarray(_quat_slerp()(start, end, weight[between].astype(float)))
         # Between equal rotations it gives NaN, where their dot product rounds to more than 1.
         same = np.abs((start * end).sum(axis=-1, keepdims=True)) > 1 - 1e-14
-        result[between] = geometry.quat_to_rotvec(np.where(same, start, blended))
+        result[between] = quat_to_rotvec(np.where(same, start, blended))
     return result
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from spl_tf.geometry.arrays import Tensor, dot, namespace, normalize
+from spl_tf.geometry.interpolation import bridge_gaps
 from spl_tf.geometry.rotations import canonical_rotvec
 
 
@@ -56,7 +57,7 @@ def continue_points(points: np.ndarray, root: int, fps: float, horizon: int) -> 
         seen = frames[np.isfinite(known[:, 0])]
         if seen.size:
             end = max(seen[-1], 1) + 1
-            path[:end] = np.stack([np.interp(frames[:end], seen, axis) for axis in known[seen].T], axis=-1)
+            path[:end] = bridge_gaps(known[:end])
             path[end:] = continue_path(path[None, :end], fps, len(path) - end)[0]
     poses = points - paths[:, : len(frames), None]
     latest = np.where(np.isfinite(poses), frames[:, None, None], 0).max(axis=1, keepdims=True)

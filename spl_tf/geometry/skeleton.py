@@ -7,6 +7,11 @@ import numpy as np
 
 from spl_tf.errors import SplError
 from spl_tf.geometry import tree
+from spl_tf.geometry.arrays import Tensor
+from spl_tf.geometry.kinematics import forward_kinematics
+from spl_tf.geometry.rotations import rotvec_to_rotmat
+
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}  # In each unit of length that a file may state.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,7 +22,7 @@ class Skeleton:
         names: One for each joint; they may repeat.
         parents: Each joint's parent, -1 for a root.
         offsets: `(joints, 3)`, each joint's place in its parent's frame.
-        unit: "m", or "" where the source does not say.
+        unit: A key of `METRES`, or "" where the source does not say.
     """
 
     names: tuple[str, ...]
@@ -45,6 +50,10 @@ class Skeleton:
 
     def __repr__(self) -> str:
         return f"Skeleton({len(self)} joints from {self.names[0]!r})"
+
+    def transforms(self, rotations: Tensor) -> tuple[Tensor, Tensor]:
+        """Local rotation vectors `(..., joints, 3)` -> global rotations `(..., joints, 3, 3)` and positions."""
+        return forward_kinematics(rotvec_to_rotmat(rotations), self.parents, self.offsets)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 
 from spl_tf import geometry, limits, rigs
 from spl_tf.errors import SplError
-from spl_tf.geometry.interpolation import frame_step
+from spl_tf.geometry.interpolation import frame_count, frame_step
 
-_JUDGED_FRAMES = 256  # Enough to tell which way is up.
+_JUDGED_FRAMES = 256  # Enough to tell the root, and which way is up.
 
 
 def most_frames(joints: int) -> int:
@@ -105,16 +105,20 @@ class Clip(abc.ABC):
         """The clip at another rate, from the same first frame: by striding at a whole ratio, or else interpolated."""
         check_fps(fps)
         step = frame_step(self.fps, fps)
-        frames = int((len(self) - 1) / step + 1e-6) + 1
+        frames = frame_count(len(self), step)
         check_size(frames, len(self.skeleton))
         return self.at(np.arange(frames) * step, fps)
 
     def up_axis(self) -> str:
         """Which way is up, such as "y" or "-z": `up` if the file or the caller stated it, or else as the body shows."""
-        if self.up:
-            return self.up
-        some = self.at(np.arange(0, len(self), 1 + len(self) // _JUDGED_FRAMES), self.fps)
-        return rigs.find_up(self.skeleton.parents, some.positions(), rest=self._rest())
+        return self.up or rigs.find_up(self.skeleton.parents, self._some_positions(), rest=self._rest())
+
+    def root_joint(self) -> int:
+        """The joint that carries the body, which on a person is the hips."""
+        return rigs.find_root(self.skeleton.parents, self._some_positions())
+
+    def _some_positions(self) -> np.ndarray:
+        return self.at(np.arange(0, len(self), 1 + len(self) // _JUDGED_FRAMES), self.fps).positions()
 
     def _rest(self) -> geometry.Skeleton | None:
         """The skeleton, if it stands in a rest pose."""

@@ -80,14 +80,14 @@ def read_motion(
     read = _READERS[_ending(path, READABLE)]
     if fps is not None:
         check_fps(fps)
-    request = Request(path, fps, checked_up(up), animation)
+    up = checked_up(up)
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise SplError("this is not a regular file.")
         if status.st_size > limits.MAX_FILE_BYTES:
             raise SplError(f"the file has {status.st_size} bytes; the limit is {limits.MAX_FILE_BYTES}.")
-        clip = read(request)
+        clip = read(Request(path, fps, animation))
     except OSError as error:
         raise SplError(f"{path}: cannot be read: {error.strerror}.") from None
     except SplError as error:

@@ -21,11 +21,12 @@ from spl_tf.geometry import (
     rotvec_to_quat,
 )
 from spl_tf.geometry.arrays import normalize
+from spl_tf.io.clip import most_frames
 from spl_tf.io.motion import Motion
 
 FPS = 50.0
 COLUMNS = 99
-_MOST_ROWS = min(limits.MAX_FRAMES, limits.MAX_JOINT_FRAMES // len(humans.H36M))
+_MOST_ROWS = most_frames(len(humans.H36M))
 _LARGEST = 1e6  # A kilometre in one frame. Anything beyond is damage, and could overflow.
 _FEET = [joint for joint, name in enumerate(humans.H36M.names) if name.endswith("ToeBase")]
 _NECK = humans.H36M.names.index("Neck")

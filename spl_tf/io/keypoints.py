@@ -165,7 +165,7 @@ def _structure(
     if layout is None and names is None and parents is None:
         layout = layouts.layout_by_shape(points)
     if layout is not None:
-        layout = layouts.plain_name(layout)
+        layout = layouts.simplified(layout)
         known = choose(layouts.LAYOUTS, layout, "layout")
         if len(known.names) != count:
             raise SplError(f"The layout {layout!r} has {len(known.names)} points, but the clip has {count}.")

@@ -7,12 +7,12 @@ import numpy as np
 from spl_tf.errors import SplError
 from spl_tf.io.clip import check_fps, check_size
 from spl_tf.io.keypoints import Keypoints
-from spl_tf.io.layouts import LAYOUTS, plain_name
+from spl_tf.io.layouts import LAYOUTS, simplified
 from spl_tf.io.request import Request
 from spl_tf.io.text import open_text, parse_json
 from spl_tf.io.timed import timed_keypoints
 
-# Keys are compared in plain spelling. World landmarks come first, as they are in metres and not in image fractions.
+# Keys are compared in `simplified` form. World landmarks come first, as they are in metres, not image fractions.
 _POINT_KEYS = (
     *("poseworldlandmarks", "worldlandmarks", "keypoints3d", "poselandmarks", "landmarks", "landmark"),
     *("keypoints", "pose", "joints", "points"),
@@ -26,8 +26,8 @@ _MOST_WRAPPERS = 4
 
 def _entry(value: Any, keys: Any) -> Any:
     """What a dict holds under the first of `keys` that it has, and otherwise None."""
-    plain = {plain_name(key): entry for key, entry in value.items()} if isinstance(value, dict) else {}
-    return next((plain[key] for key in keys if key in plain), None)
+    entries = {simplified(key): entry for key, entry in value.items()} if isinstance(value, dict) else {}
+    return next((entries[key] for key in keys if key in entries), None)
 
 
 def _is_point(value: Any) -> bool:
@@ -105,7 +105,7 @@ def read_landmarks(request: Request) -> Keypoints:
     if (
         isinstance(content, dict)
         and frames is None
-        and all(plain_name(key).lstrip("frame").isdigit() for key in content)
+        and all(simplified(key).lstrip("frame").isdigit() for key in content)
     ):
         frames = list(content.values())
     if not isinstance(frames, list):

@@ -78,16 +78,16 @@ LAYOUTS = {
 }
 
 
-def plain_name(name: str) -> str:
+def simplified(name: str) -> str:
     """A name without its case, its punctuation and a prefix such as "Subject:"."""
     return re.sub(r"[\W_]", "", name.rpartition(":")[2]).lower()
 
 
 def parents_by_names(names: Sequence[str]) -> tuple[int, ...] | None:
     """The tree of the layout that has just these names, in any order, if there is one."""
-    own = [plain_name(name) for name in names]
+    own = [simplified(name) for name in names]
     for layout in LAYOUTS.values():
-        known = [plain_name(name) for name in layout.names]
+        known = [simplified(name) for name in layout.names]
         if sorted(known) == sorted(own):
             above = (layout.parents[known.index(name)] for name in own)
             return tuple(own.index(known[parent]) if parent >= 0 else -1 for parent in above)
@@ -106,5 +106,5 @@ def layout_by_shape(points: np.ndarray) -> str | None:
     if not candidates:
         return None
     longest = _SLACK * bones.bone_lengths(parents_by_motion(points), points).sum()
-    fitting = [name for name, each in candidates.items() if bones.bone_lengths(each.parents, points).sum() <= longest]
+    fitting = [name for name, known in candidates.items() if bones.bone_lengths(known.parents, points).sum() <= longest]
     return fitting[0] if len(fitting) == 1 else None

@@ -17,11 +17,10 @@ class NoRate(SplError):
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """The arguments of `read_motion`."""
+    """The arguments of `read_motion` that a reader needs."""
 
     path: Path
     fps: float | None = None
-    up: str | None = None
     animation: str | int | None = None
 
     def note(self, message: str) -> None:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from spl_tf import geometry, rigs
+from spl_tf import rigs
 from spl_tf.errors import SplError, choose
 from spl_tf.geometry import humans
 from spl_tf.geometry.interpolation import lerp, lerp_rotvecs
+from spl_tf.geometry.skeleton import METRES
 from spl_tf.io import units
 from spl_tf.io.clip import check_size, checked_array
 from spl_tf.io.rotation_forms import FORMS, recognise
@@ -173,19 +174,18 @@ def _bridged(seen: np.ndarray, fps: float, note: Callable[[str], None]) -> np.nd
 
 def _scale(arrays: Mapping[str, np.ndarray], rotations: np.ndarray, translations: np.ndarray, fps: float) -> float:
     if "trans_unit" in arrays:
-        return choose(units.METRES, str(arrays["trans_unit"]), "`trans_unit`")
+        return choose(METRES, str(arrays["trans_unit"]), "`trans_unit`")
     if "smpl_scaling" in arrays:  # AIST++ states how much larger than in metres its bodies are.
         scaling = float(checked_array(arrays["smpl_scaling"].squeeze(), (), "smpl_scaling"))
         if scaling < 1e-6:
             raise SplError(f"`smpl_scaling` must be positive, but is {scaling:g}.")
         return 1 / scaling
-    return units.METRES[units.translation_unit(rotations, translations, fps)]
+    return METRES[units.translation_unit(rotations, translations, fps)]
 
 
 def _find_up(rotations: np.ndarray, translations: np.ndarray) -> str:
     some = slice(None, None, 1 + len(rotations) // _JUDGED_FRAMES)
-    rotmats = geometry.rotvec_to_rotmat(rotations[some])
-    points = geometry.forward_kinematics(rotmats, humans.SMPL.parents, humans.SMPL.offsets)[1]
+    points = humans.SMPL.transforms(rotations[some])[1]
     return rigs.find_up(humans.SMPL.parents, points + translations[some, None], rest=humans.SMPL)
 
 
@@ -234,7 +234,7 @@ def saved_arrays(source: SmplSource, rotations: np.ndarray, root_positions: np.n
     # A short clip may not show its conventions, so they are stated.
     if (form_name := next(iter(source.slots.values())).form) not in ("radians", "matrices"):
         arrays["pose_form"] = form_name
-    for unit, size in units.METRES.items():
+    for unit, size in METRES.items():
         if size == source.scale != 1:
             arrays["trans_unit"] = unit
     if first_key(arrays, TRANSLATION_KEYS) is None and translations.any():

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from spl_tf import geometry
 from spl_tf.errors import SplError
 from spl_tf.geometry import humans
+from spl_tf.geometry.skeleton import METRES
 
-METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 _MOST_RADIANS = 16  # Two and a half turns. Only a root is ever unwrapped further.
@@ -47,8 +46,7 @@ def translation_unit(rotations: np.ndarray, translations: np.ndarray, fps: float
     if not lag:
         return "m"
     starts = np.unique(np.linspace(0, len(rotations) - 1 - lag, _JUDGED_STEPS).astype(int))
-    rotmats = geometry.rotvec_to_rotmat(rotations[np.stack([starts, starts + lag])])
-    before, after = geometry.forward_kinematics(rotmats, humans.SMPL.parents, humans.SMPL.offsets)[1][:, :, _FEET]
+    before, after = humans.SMPL.transforms(rotations[np.stack([starts, starts + lag])])[1][:, :, _FEET]
     feet = (after - before) * fps / lag
     root = (translations[starts + lag] - translations[starts])[:, None] * fps / lag
 

@@ -70,14 +70,14 @@ class Core(keras.layers.Layer):
         weights = (self.kernel, self.recurrent_kernel, *self._biases())
         arguments = (inputs, *(ops.cast(weight, self.compute_dtype) for weight in weights), *state)  # Read once.
         if inputs.shape[0] == 1 or (inputs.shape[1] in (1, None) and not training):
-            outputs, *state = self._plain_sweep(*arguments)
+            outputs, *state = self._batch_first_sweep(*arguments)
         elif training:
             outputs, *state = ops.custom_gradient(self._sweep_with_gradient)(*arguments)
         else:
             (outputs, *state), _ = self._sweep(*arguments, save=False)
         return outputs, list(state)
 
-    def _plain_sweep(
+    def _batch_first_sweep(
         self, inputs: Tensor, w: Tensor, u: Tensor, w_bias: Tensor, u_bias: Tensor, *state: Tensor
     ) -> State:
         """For one frame, or what may be one window, which do not repay transposing the kernels."""

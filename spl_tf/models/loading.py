@@ -35,11 +35,7 @@ def find_model(name_or_path: files.PathLike) -> Path:
 
 def load_model(name_or_path: files.PathLike) -> Any:
     """Opens a pretrained name, a run folder or a .keras file, compiled. No code in the file is run."""
-    return open_with_keras(find_model(name_or_path))
-
-
-def open_with_keras(path: Path) -> Any:
-    """Opens a file from `find_model`, as a compiled `BaseModel`."""
+    path = find_model(name_or_path)
     import keras
 
     from spl_tf.models.core.base import BaseModel

@@ -59,9 +59,9 @@ def adopt(model: Any, name: str | None = None) -> Any:
             f"Expected a model derived from spl_tf.models.Forecaster, but got {type(model).__name__}. "
             "docs/own_backbone.md shows how to put your network in one."
         )
-    plain = re.sub(rf"{_RUNNING_NUMBER}$", "", model.name)
-    if plain.replace("_", "") == type(model).__name__.replace("_", "").lower():
-        model.name = name or plain
+    unnumbered = re.sub(rf"{_RUNNING_NUMBER}$", "", model.name)
+    if unnumbered.replace("_", "") == type(model).__name__.replace("_", "").lower():
+        model.name = name or unnumbered
     return model
 
 

@@ -17,7 +17,7 @@ from PIL import Image, ImageSequence
 from spl_tf.errors import SplError
 from spl_tf.files import PathLike, staged
 from spl_tf.plotting import style
-from spl_tf.plotting.scene import Clip, Forecasts, Scene, ground, project, stage
+from spl_tf.plotting.scene import Drawable, Forecasts, Scene, ground, project, stage
 from spl_tf.specs import Spec
 
 _FRAME_MS = 40  # GIF counts hundredths of a second, and browsers slow down shorter frames.
@@ -127,9 +127,9 @@ def _schedule(scene: Scene, slow_motion: float) -> tuple[np.ndarray, np.ndarray]
 
 
 def animate(
-    seed: Clip,
+    seed: Drawable,
     forecast: Forecasts,
-    truth: Clip | None = None,
+    truth: Drawable | None = None,
     *,
     spec: Spec | None = None,
     up: str | None = None,

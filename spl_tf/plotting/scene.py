@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from spl_tf import fields, io, rigs
 from spl_tf.errors import SplError
+from spl_tf.geometry.interpolation import bridge_gaps
 from spl_tf.io import Keypoints, Motion
-from spl_tf.serving.binding import clip_root
 from spl_tf.specs import Spec
 
 # A Motion or Keypoints; or, with a spec, poses `(frames, joints, 3)` or a dict of a window's fields.
-Clip = io.Clip | np.ndarray | Mapping[str, np.ndarray]
-Forecast = Clip | Sequence[io.Clip]  # A list is a fan of sampled futures.
+Drawable = io.Clip | np.ndarray | Mapping[str, np.ndarray]
+Forecast = Drawable | Sequence[io.Clip]  # A list is a fan of sampled futures.
 Forecasts = Forecast | Mapping[str, Forecast]
 
 _SPHERES = 6  # On a person: the hips, the head, the hands and the feet. More would hide the figure.
@@ -86,8 +86,7 @@ def _anchor(places: np.ndarray, root: int) -> np.ndarray:
     if not shown.any():
         raise SplError("There is nothing to draw: no point of the clip was seen.")
     point = root if shown[:, root].any() else shown.sum(axis=0).argmax()
-    seen = np.flatnonzero(shown[:, point])
-    return np.stack([np.interp(np.arange(len(places)), seen, axis) for axis in places[seen, point].T], axis=-1)
+    return bridge_gaps(places[:, point])
 
 
 def _bones(clip: io.Clip, root: int) -> np.ndarray:
@@ -131,9 +130,9 @@ def _spheres(forecasts: list[io.Clip], radius: ArrayLike, root: int) -> tuple[np
 
 
 def stage(
-    seed: Clip,
+    seed: Drawable,
     forecast: Forecasts,
-    truth: Clip | None,
+    truth: Drawable | None,
     spec: Spec | None,
     up: str | None,
     radius: ArrayLike | None = None,
@@ -153,7 +152,7 @@ def stage(
         if other.skeleton.parents != first.skeleton.parents or not np.isclose(other.fps, first.fps, rtol=1e-3):
             raise SplError(f"Clips in one picture need one skeleton and one frame rate, but got {first} and {other}.")
     fits = spec and spec.skeleton.names == first.skeleton.names
-    root = spec.root if spec and fits else clip_root(first)
+    root = spec.root if spec and fits else first.root_joint()
     upright = rigs.upright(up or first.up or (spec.up if spec and fits else first.up_axis()))
 
     observed = _bones(first, root) @ upright.T

@@ -7,16 +7,16 @@ from numpy.typing import ArrayLike
 
 from spl_tf.errors import SplError
 from spl_tf.plotting import style
-from spl_tf.plotting.scene import Clip, Forecasts, ground, project, stage
+from spl_tf.plotting.scene import Drawable, Forecasts, ground, project, stage
 from spl_tf.specs import Spec
 
 _HORIZON = 0.1  # How high on the page the floor reaches, in body sizes.
 
 
 def pose_strip(
-    seed: Clip,
+    seed: Drawable,
     forecast: Forecasts,
-    truth: Clip | None = None,
+    truth: Drawable | None = None,
     *,
     spec: Spec | None = None,
     up: str | None = None,

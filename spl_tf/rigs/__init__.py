@@ -3,10 +3,10 @@
 `points` are world positions `(frames, joints, 3)`, with NaN for a lost point. All is NumPy.
 """
 
-from spl_tf.rigs.bones import body_size, bone_lengths, mean_reach, rest_points, subtrees
+from spl_tf.rigs.bones import body_size, bone_lengths, mean_reach, metres_per_unit, rest_points, subtrees
 from spl_tf.rigs.matching import Match, OtherRig, match_points, match_rig, turned_bones
 from spl_tf.rigs.mirror import find_mirror
-from spl_tf.rigs.root import find_root
+from spl_tf.rigs.root import find_root, fold_into_root
 from spl_tf.rigs.up import find_up, upright
 
 __all__ = [
@@ -17,9 +17,11 @@ __all__ = [
     "find_mirror",
     "find_root",
     "find_up",
+    "fold_into_root",
     "match_points",
     "match_rig",
     "mean_reach",
+    "metres_per_unit",
     "rest_points",
     "subtrees",
     "turned_bones",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spl_tf.geometry import Skeleton, tree
+from spl_tf.geometry.skeleton import METRES
 
 ADULT_METRES = 2.1  # An adult's `body_size`, which gives the scale where the files state no unit.
 _MEASURED_FRAMES = 32  # More would only take longer.
@@ -87,6 +88,11 @@ def body_size(parents: Sequence[int], points: np.ndarray, root: int | None = Non
     if root is not None:
         lengths *= subtrees(parents)[root] & (np.arange(len(parents)) != root)
     return float(tree_distances(parents, lengths).max()) or 1.0
+
+
+def metres_per_unit(skeleton: Skeleton, root: int) -> float:
+    """The length of the skeleton's unit. Where the files state none, the body is taken to be an adult's."""
+    return METRES.get(skeleton.unit) or ADULT_METRES / body_size(skeleton.parents, rest_points(skeleton), root)
 
 
 def mean_reach(skeleton: Skeleton, root: int) -> float:

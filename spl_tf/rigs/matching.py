@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spl_tf.errors import SplError
+from spl_tf.errors import SplError, listing
 from spl_tf.geometry import Skeleton, tree
 from spl_tf.rigs.bones import body_size, rest_points, subtrees
 
@@ -63,7 +63,7 @@ def match_rig(
 
     turned = set(bones).intersection(*(turned_bones(wanted, root, offsets[joints]) for offsets in (stated, actual)))
     if turned:
-        names = _some([wanted.names[joint] for joint in sorted(turned)])
+        names = listing([wanted.names[joint] for joint in sorted(turned)])
         raise _refusal(wanted, f"it has the same names but other axes: at rest, the bones to {names} point elsewhere")
     own, usual = (np.linalg.norm(offsets, axis=-1)[bones].sum() for offsets in (actual[joints], wanted.offsets))
     return Match(joints, float(own / usual) if own and usual else 1.0)
@@ -100,7 +100,7 @@ def _common_spelling(wanted: Skeleton, offered: Skeleton) -> tuple[Sequence[str]
     spellings = zip(_spellings(wanted.names), _spellings(offered.names))
     names, offered_names = min(spellings, key=lambda pair: len(set(pair[0]) - set(pair[1])))
     if absent := [full for full, name in zip(wanted.names, names) if name not in offered_names]:
-        raise _refusal(wanted, f"it has {len(offered)} joints, and lacks {_some(absent)}")
+        raise _refusal(wanted, f"it has {len(offered)} joints, and lacks {listing(absent)}")
     return names, offered_names
 
 
@@ -133,13 +133,9 @@ def _paths(names: Sequence[str], parents: Sequence[int]) -> list[tuple[tuple[str
     return [tuple(labels[j] for j in (joint, *chain)) for joint, chain in enumerate(tree.ancestors(parents))]
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
 def _refusal(wanted: Skeleton, reason: str) -> OtherRig:
     error = OtherRig(
-        f"The model needs the skeleton it was trained on, with {len(wanted)} joints: {_some(wanted.names)}. "
+        f"The model needs the skeleton it was trained on, with {len(wanted)} joints: {listing(wanted.names)}. "
         f"This rig is another: {reason}. Retarget the motion, or train on its rig."
     )
     error.reason = reason

@@ -50,14 +50,14 @@ def _mirror_error(skeleton: Skeleton, root: int, mirror: Mirror, poses: np.ndarr
     body = subtrees(skeleton.parents)[root]
     rotmats = geometry.rotvec_to_rotmat(np.stack([poses, mirror.rotations(poses)]))
     places = geometry.forward_kinematics(rotmats, skeleton.parents, skeleton.offsets)[1]
-    plain, reflected = places - places[:, :, root, None]
-    misses = np.linalg.norm(reflected - mirror.points(plain[:, mirror.partners]), axis=-1)
+    posed, reflected = places - places[:, :, root, None]
+    misses = np.linalg.norm(reflected - mirror.points(posed[:, mirror.partners]), axis=-1)
     # Where one side's axes are turned about the bones, positions agree but the rotations are ones the rig never has.
     usual, mirrored = geometry.nearest_rotation(rotmats.mean(axis=1))
     limbs = body & (np.arange(len(skeleton)) != root)
     if geometry.rotation_angle(usual.swapaxes(-1, -2) @ mirrored)[limbs].max() > _FLIPPED_AXES:
         return np.inf
     # A flat rig is nearly symmetric from front to back too, but that swaps only close neighbours, such as fingers.
-    width = np.linalg.norm(plain - plain[:, mirror.partners], axis=-1).mean(axis=0).max()
-    extent = np.ptp(plain[:, body], axis=1).max(axis=-1).mean()
+    width = np.linalg.norm(posed - posed[:, mirror.partners], axis=-1).mean(axis=0).max()
+    extent = np.ptp(posed[:, body], axis=1).max(axis=-1).mean()
     return float(misses[:, body].mean(axis=0).max() / min(extent, 4 * width)) if width > 0.1 * extent else np.inf

@@ -1,10 +1,13 @@
 """Finds the joint that carries the body."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
+from spl_tf import geometry
+from spl_tf.geometry import tree
 from spl_tf.rigs import bones
 
 _LONG = 0.25  # Of the size of what hangs on it. From the floor to a standing person's hips is 0.45.
@@ -34,6 +37,19 @@ def find_root(parents: Sequence[int], points: np.ndarray) -> int:
         if stretchy or (has_limbs and lengths[joint] > _LONG * size):
             return joint
     return trunk[0]
+
+
+def fold_into_root(parents: Sequence[int], root: int, rotations: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """Rotations `(frames, joints, 3)` that turn the body as these do, while the joints above `root` keep `held`."""
+    above = tree.ancestors(parents)[root][::-1]
+    if (rotations[:, above] == held[above]).all():
+        return rotations
+    in_world = functools.reduce(np.matmul, geometry.rotvec_to_rotmat(rotations[:, [*above, root]]).swapaxes(0, 1))
+    carrier = functools.reduce(np.matmul, geometry.rotvec_to_rotmat(held[above]))
+    folded = rotations.copy()
+    folded[:, above] = held[above]
+    folded[:, root] = geometry.rotmat_to_rotvec(carrier.T @ in_world)
+    return folded
 
 
 def _trunk(parents: Sequence[int], lengths: np.ndarray) -> tuple[list[int], bool]:

@@ -12,7 +12,6 @@ from spl_tf.io import Clip, Keypoints, Motion
 from spl_tf.specs import Spec
 
 SEED_SECONDS, HORIZON_SECONDS = 2.0, 0.4  # The window of a model that has no rig of its own.
-_JUDGED_FRAMES = 64  # Enough to find the root.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,15 +53,9 @@ class Binding:
         return self if spec == self.spec else dataclasses.replace(self, model=self.rig_free.predictor(spec))
 
 
-def clip_root(clip: Clip) -> int:
-    """The joint that carries the body."""
-    some = clip.at(np.arange(0, len(clip), 1 + len(clip) // _JUDGED_FRAMES), clip.fps)
-    return rigs.find_root(clip.skeleton.parents, some.positions())
-
-
 def clip_spec(clip: Clip) -> Spec:
     """The spec of a clip's own rig, up axis and rate."""
-    rig, root = clip.skeleton, clip_root(clip)
+    rig, root = clip.skeleton, clip.root_joint()
     moving = np.ones(len(rig), bool)
     if isinstance(clip, Motion):
         moving = rigs.subtrees(rig.parents)[root].copy()

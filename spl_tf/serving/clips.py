@@ -13,7 +13,7 @@ from spl_tf.geometry import tree
 from spl_tf.geometry.interpolation import frame_step, lerp, slerp
 from spl_tf.io import Clip, Motion
 from spl_tf.io.bvh import channels as bvh_channels
-from spl_tf.io.clip import check_size
+from spl_tf.io.clip import check_size, most_frames
 from spl_tf.serving.binding import bind
 from spl_tf.serving.timeline import Timeline
 from spl_tf.specs import Spec
@@ -72,7 +72,7 @@ def forecast_samples(
     request = _Request(model, clip, horizon_ms, action)
     if not (size := request.binding.model.noise_size):
         raise SplError("This model gives one future, and cannot sample others. any_spl_human can.")
-    most = min(limits.MAX_FRAMES, limits.MAX_JOINT_FRAMES // len(clip.skeleton)) // len(request.leads)
+    most = most_frames(len(clip.skeleton)) // len(request.leads)
     if not all(isinstance(value, int | np.integer) for value in (n, seed)) or not 1 <= n <= most or seed < 0:
         raise SplError(f"`n` must be a whole number from 1 to {most}, and `seed` one from 0, but got {n} and {seed}.")
     timeline = request.timeline(np.random.default_rng(seed).standard_normal((n, size), np.float32))

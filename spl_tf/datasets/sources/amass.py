@@ -10,7 +10,7 @@ from spl_tf import specs
 from spl_tf.datasets.sources import splits
 from spl_tf.datasets.sources.base import Plan, Shelf, SplitSource, resampled_frames
 from spl_tf.datasets.sources.rates import read
-from spl_tf.datasets.store import Clip, Description
+from spl_tf.datasets.store import Description, Recording
 from spl_tf.errors import SplError, choose
 from spl_tf.fingerprints import fingerprint, twins
 from spl_tf.geometry import humans
@@ -75,7 +75,7 @@ class AmassSource(SplitSource):
         return assigned, {}, "90/5/5 by a hash of each clip's name", ""
 
 
-def _look(rates: Mapping[str, float], name: str, path: Path) -> tuple[bytes, Clip]:
+def _look(rates: Mapping[str, float], name: str, path: Path) -> tuple[bytes, Recording]:
     """A file's fingerprint, and its clip, whose split is still open."""
     motion = read_dip(path).replace(fps=rates.get(name, _FPS)) if _is_dip(path) else read(path, rates.get(name))
     if not isinstance(motion, Motion) or motion.skeleton != humans.SMPL:
@@ -83,7 +83,7 @@ def _look(rates: Mapping[str, float], name: str, path: Path) -> tuple[bytes, Cli
     resampled_frames(path, motion.skeleton, len(motion), motion.fps, _FPS)
     stored = motion.resample(_FPS)
     known = fingerprint(stored.rotations, _FPS)
-    return known, Clip(name, "", stored.rotations, stored.root_positions, motion.fps, fingerprint=known)
+    return known, Recording(name, "", stored.rotations, stored.root_positions, motion.fps, fingerprint=known)
 
 
 def _recording(name: str) -> str:

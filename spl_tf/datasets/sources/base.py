@@ -16,10 +16,10 @@ from spl_tf import fields, io
 from spl_tf.datasets import store
 from spl_tf.datasets.places import is_url
 from spl_tf.datasets.sources.rates import RateInDoubt, checked_rates, explained, rates_by_file
-from spl_tf.datasets.store import Clip, Description, digest
+from spl_tf.datasets.store import Description, Recording, digest
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton
-from spl_tf.geometry.interpolation import frame_step
+from spl_tf.geometry.interpolation import frame_count, frame_step
 from spl_tf.io.clip import check_size
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ _BYTES_AT_ONCE = 256 * 2**20  # Of the files that are being read, which take sev
 
 
 Faults = dict[str, Exception | str]  # Why each file cannot be used, by name.
-Plan = tuple[Description, Iterable[Clip]]
+Plan = tuple[Description, Iterable[Recording]]
 
 
 class Shelf:
@@ -193,7 +193,7 @@ def clip_name(relative: PurePath) -> str:
 
 def resampled_frames(path: Path, skeleton: Skeleton, frames: int, fps: float, new_fps: float) -> int:
     """How many frames a clip of the file at `path` has once resampled. Raises if that is past the limit."""
-    count = int((frames - 1) / frame_step(fps, new_fps) + 1e-6) + 1
+    count = frame_count(frames, frame_step(fps, new_fps))
     try:
         check_size(count, len(skeleton))
     except SplError as error:

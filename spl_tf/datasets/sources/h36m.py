@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spl_tf import specs
 from spl_tf.datasets.sources.base import FileSource, Plan, Shelf
-from spl_tf.datasets.store import Clip, Description
+from spl_tf.datasets.store import Description, Recording
 from spl_tf.errors import SplError
 from spl_tf.fingerprints import fingerprint, twins
 from spl_tf.geometry import humans
@@ -77,6 +77,6 @@ def _look(name: str, path: Path) -> tuple[bytes, Motion]:
     return fingerprint(motion.rotations, motion.fps), motion
 
 
-def _clip(name: str, motion: Motion, known: bytes) -> Clip:
+def _clip(name: str, motion: Motion, known: bytes) -> Recording:
     split, action = _RECORDINGS[name]
-    return Clip(name, split, motion.rotations, motion.root_positions, motion.fps, action, fingerprint=known)
+    return Recording(name, split, motion.rotations, motion.root_positions, motion.fps, action, fingerprint=known)

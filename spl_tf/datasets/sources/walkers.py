@@ -6,7 +6,7 @@ import numpy as np
 
 from spl_tf import geometry, specs
 from spl_tf.datasets.sources.base import Plan, Shelf, Source
-from spl_tf.datasets.store import Clip, Description
+from spl_tf.datasets.store import Description, Recording
 from spl_tf.errors import choose
 from spl_tf.geometry import humans
 from spl_tf.io import Motion
@@ -103,7 +103,7 @@ def _rotvecs(angles: np.ndarray) -> np.ndarray:
     return geometry.rotmat_to_rotvec(geometry.euler_to_rotmat(angles, "zxy"))
 
 
-def _clip(label: int, take: int) -> Clip:
+def _clip(label: int, take: int) -> Recording:
     rng = np.random.RandomState([label, take])  # Unlike a Generator's, its stream is fixed across NumPy versions.
     action, still = SPEC.actions[label], np.zeros(_FRAMES)
     effort = _drift(rng, *_EFFORT[action]) if action in _EFFORT else still
@@ -126,13 +126,12 @@ def _clip(label: int, take: int) -> Clip:
     rotations = _rotvecs(left) + humans.SMPL_MIRROR.rotations(_rotvecs(right))
     y_up_to_z_up = geometry.rotvec_to_rotmat(np.array([np.pi / 2, 0, 0]))
     rotations[:, 0] = geometry.rotmat_to_rotvec(y_up_to_z_up @ geometry.rotvec_to_rotmat(rotations[:, 0]))
-    return Clip(f"{action}_{take:02d}", _TAKES[take], rotations, _travel(rotations, phase), SPEC.fps, label)
+    return Recording(f"{action}_{take:02d}", _TAKES[take], rotations, _travel(rotations, phase), SPEC.fps, label)
 
 
 def _travel(rotations: np.ndarray, phase: np.ndarray) -> np.ndarray:
     """Root positions that keep the lower foot on the floor, and the supporting one from sliding."""
-    skeleton = humans.SMPL
-    places = geometry.forward_kinematics(geometry.rotvec_to_rotmat(rotations), skeleton.parents, skeleton.offsets)[1]
+    places = humans.SMPL.transforms(rotations)[1]
     on_left = (0.5 + 0.5 * np.tanh(4 * np.sin(phase + 0.2)))[:, None]
     slides = np.gradient(places[:, _ANKLES], axis=0)
     root = -np.cumsum(on_left * slides[:, 0] + (1 - on_left) * slides[:, 1], axis=0)

@@ -4,11 +4,12 @@ import numpy as np
 
 from spl_tf import specs
 from spl_tf.datasets.dataset import Dataset
-from spl_tf.datasets.windows import Arrays, Windows, frames_at
+from spl_tf.datasets.windows import Arrays, Windows
 from spl_tf.errors import SplError
 from spl_tf.evaluation import metrics
 from spl_tf.evaluation.protocols.base import BODY, Batch, Protocol
 from spl_tf.fields import ROTATIONS
+from spl_tf.geometry.interpolation import frame_count
 
 MPJPE_FRAMES = (2, 4, 8, 10, 14, 18, 22, 25)
 _RANDOM_SEED = 1234567890
@@ -36,7 +37,7 @@ class _Drawn(Protocol):
                 random = np.random.RandomState(_RANDOM_SEED)
                 for draw in range(self.draws):
                     name = f"{subject}/{action}_{draw % 2 + 1}"
-                    length = frames_at(clips[name], stride) if name in clips else 0
+                    length = frame_count(clips[name].frames, stride) if name in clips else 0
                     if length < (needed := _SKIPPED_FIRST + _SKIPPED_LAST + 1):
                         raise SplError(f"The protocol needs {needed} frames of {name} at 25 Hz, but has {length}.")
                     first = random.randint(_SKIPPED_FIRST, length - _SKIPPED_LAST)

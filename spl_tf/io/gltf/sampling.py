@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spl_tf import geometry
 from spl_tf.errors import SplError
 from spl_tf.geometry.arrays import normalize
-from spl_tf.geometry.interpolation import lerp
+from spl_tf.geometry.interpolation import lerp, slerp_quats
 
 _SLOWEST_BAKED = 8  # In Hz. Keys that are farther apart were set by hand, and are no frames.
 _FASTEST_BAKED = 1000
@@ -47,11 +46,5 @@ def sample(times: np.ndarray, keys: np.ndarray, interpolation: str, clock: np.nd
         values += share**2 * ((1 + 2 * rest) * keys[after] - rest * span * arriving[after])
     else:
         keys = keys.reshape(len(times), -1)
-        if interpolation == "STEP":
-            values = keys[before]
-        elif turns:
-            arc = geometry.quat_to_rotvec(geometry.quat_multiply(geometry.quat_conjugate(keys[before]), keys[after]))
-            values = geometry.quat_multiply(keys[before], geometry.rotvec_to_quat(share * arc))
-        else:
-            values = lerp(keys, places)
+        values = keys[before] if interpolation == "STEP" else (slerp_quats if turns else lerp)(keys, places)
     return normalize(values) if turns else values

@@ -235,8 +235,8 @@ def _motion_arrays(motion: Motion) -> dict[str, Any]:
     rotations = np.hstack([motion.rotations, others.reshape(frames, others.shape[1] // 3, 3)])
     poses = rotations.reshape(frames, -1)
     if skeleton == humans.SMPL and not (motion.translations or motion.end_sites):
-        plain = SmplSource({"poses": Slot((), poses.shape[1:]), "trans": Slot((), (3,))})
-        source = motion.source if isinstance(motion.source, SmplSource) else plain
+        as_amass = SmplSource({"poses": Slot((), poses.shape[1:]), "trans": Slot((), (3,))})
+        source = motion.source if isinstance(motion.source, SmplSource) else as_amass
         arrays: dict[str, Any] = {key: motion.tracks[key][None] for key in source.batched & set(motion.tracks)}
         saved = smpl.saved_arrays(source, rotations, motion.root_positions)
         if np.shape(saved.get("poses", ())) == (frames, 165):

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 
 from spl_tf.errors import SplError
-from spl_tf.io.layouts import plain_name
+from spl_tf.geometry.skeleton import METRES
+from spl_tf.io.layouts import simplified
 from spl_tf.io.tables import cells
-from spl_tf.io.units import METRES
 
 Row = Sequence[str]
 _Point = tuple[str, dict[str, int]]  # A name, and the columns of "x", "y", "z" and "sure".
@@ -116,7 +116,7 @@ def _stacked_columns(row: Row, above: Sequence[Row]) -> list[_Point]:
 
 
 def _is_position(roles: dict[str, int], rows: Sequence[Row]) -> bool:
-    return not any(plain_name(_cell(row, roles["x"])) in _NOT_POINTS for row in rows)
+    return not any(simplified(_cell(row, roles["x"])) in _NOT_POINTS for row in rows)
 
 
 def _is_legend(row: Row) -> bool:
@@ -132,7 +132,7 @@ def _unquoted(name: str) -> str:
 def _read_titles(header: Header, titles: Sequence[Row]) -> None:
     """Takes the rate and the unit from rows such as `Export Frame Rate, 120` or `fps: 30`, or from Vicon's title."""
     words = [word.strip() for row in titles for cell in row for word in re.split("[:=]", cell) if word.strip()]
-    for key, value in zip(map(plain_name, words), words[1:]):
+    for key, value in zip(map(simplified, words), words[1:]):
         rate = cells.lone_number(value.lower().removesuffix("hz"))
         if (key == "trajectories" or _RATE.fullmatch(key)) and rate is not None and rate > 0:
             header.fps = rate
@@ -145,7 +145,7 @@ def _read_clock(header: Header, rows: Sequence[Row]) -> None:
     taken = {column for columns in header.axes for column in columns}
     for row in rows:
         for column, cell in reversed(list(enumerate(row))):
-            name, unit = map(plain_name, _without_unit(cell))
+            name, unit = map(simplified, _without_unit(cell))
             if column not in taken and (match := _TIME.fullmatch(name) and _TIME.fullmatch(name + unit)):
                 unit = match["unit"] or ""
                 header.time = column
@@ -172,7 +172,7 @@ def _header(points: list[_Point], rows: Sequence[Row], first: int, last: int) ->
     _read_titles(header, rows[:first])
     _read_clock(header, rows[first : last + 1])
     x = columns[0]["x"]
-    for unit in (_without_unit(rows[last][x])[1], *(plain_name(_cell(row, x)) for row in legends)):
+    for unit in (_without_unit(rows[last][x])[1], *(simplified(_cell(row, x)) for row in legends)):
         header.unit = _UNIT_NAMES.get(unit, header.unit)
     return header
 

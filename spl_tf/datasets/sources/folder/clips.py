@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from spl_tf import geometry, io
-from spl_tf.geometry import tree
+from spl_tf import io, rigs
 from spl_tf.geometry.interpolation import frame_step
 
 _CHUNK_FRAMES = 2**13  # Handled at once, so that a long take needs little memory.
@@ -17,22 +16,8 @@ def stored_arrays(clip: io.Clip, fps: float, frames: int, root: int, scale: floa
         rows = np.arange(first, min(first + _CHUNK_FRAMES, frames))
         part = clip.at(rows * frame_step(clip.fps, fps), fps)
         if isinstance(part, io.Motion) and isinstance(clip, io.Motion):
-            poses[rows], path[rows] = _carried_by(part, root, clip.rotations[0])
+            poses[rows] = rigs.fold_into_root(clip.skeleton.parents, root, part.rotations, clip.rotations[0])
+            path[rows] = part.positions()[:, root] if root else part.root_positions
         else:
             poses[rows], path[rows] = scale * part.positions(), part.positions()[:, root]
     return poses, scale * path
-
-
-def _carried_by(motion: io.Motion, root: int, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rotations and a path that put the body where it was, while the joints above `root` keep the pose `held`."""
-    above = tree.ancestors(motion.skeleton.parents)[root]
-    if not above:
-        return motion.rotations, motion.root_positions
-    turns, places = motion.transforms()
-    rotations = motion.rotations.copy()
-    if (rotations[:, above] != held[above]).any():
-        skeleton = motion.skeleton
-        held_turns, _ = geometry.forward_kinematics(geometry.rotvec_to_rotmat(held), skeleton.parents, skeleton.offsets)
-        rotations[:, root] = geometry.rotmat_to_rotvec(held_turns[skeleton.parents[root]].T @ turns[:, root])
-        rotations[:, above] = held[above]
-    return rotations, places[:, root]

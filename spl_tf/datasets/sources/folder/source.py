@@ -16,8 +16,8 @@ from spl_tf.datasets.sources.folder import glitches, timing
 from spl_tf.datasets.sources.folder.clips import stored_arrays
 from spl_tf.datasets.sources.folder.rig import Rig, common_rig, strangers
 from spl_tf.datasets.sources.folder.takes import Take, look
-from spl_tf.datasets.store import Clip, Description, between
-from spl_tf.errors import SplError
+from spl_tf.datasets.store import Description, Recording, between
+from spl_tf.errors import SplError, listing
 from spl_tf.fingerprints import twins
 from spl_tf.geometry.interpolation import frame_step
 from spl_tf.io.clip import checked_up
@@ -137,18 +137,18 @@ class FolderSource(SplitSource):
         )
         yield f"The {counted}; {len(spec.modelled)} are modelled. The root is {names[spec.root]}."
         if still := [name for joint, name in enumerate(names) if joint not in (*spec.modelled, *excluded)]:
-            yield f"Not modelled, as they never turn or lie above the root: {_listing(still)}."
+            yield f"Not modelled, as they never turn or lie above the root: {listing(still, most=12)}."
         if excluded:
-            yield f"Not modelled, as asked: {_listing([names[joint] for joint in sorted(excluded)])}."
+            yield f"Not modelled, as asked: {listing([names[joint] for joint in sorted(excluded)], most=12)}."
         yield f"Up is {spec.up}." if self.up else f"Up is {spec.up}, judging by the files. --up overrides that."
         rates = [f"{rate:g}" for rate in sorted({timing.nominal_rate(take.sample.fps) for take in takes.values()})]
-        yield f"The rate is {spec.fps:g} Hz, from files at {_listing(rates)} Hz."
+        yield f"The rate is {spec.fps:g} Hz, from files at {listing(rates, most=12)} Hz."
         yield (
             f"The seed is {spec.seed_frames} frames ({1000 * spec.seed_frames / spec.fps:.0f} ms), "
             f"and the horizon {spec.horizon} ({1000 * spec.horizon / spec.fps:.0f} ms)."
         )
         if scaled := [f"{name} by {scale:.3g}" for name, scale in rig.scales.items() if scale != 1]:
-            yield f"Scaled to the others' size, as they seem to be in another unit: {_listing(scaled)}."
+            yield f"Scaled to the others' size, as they seem to be in another unit: {listing(scaled, most=12)}."
         if rig.mirror:
             yield f"The mirror is along {'xyz'[rig.mirror.axis]}."
         elif spec.pose == fields.ROTATIONS:
@@ -162,7 +162,7 @@ def _findings(takes: Collection[Take], groups: Mapping[str, str]) -> Iterator[st
     if counts := [len(take.glitches) for take in takes if len(take.glitches)]:
         yield f"Glitches: {sum(counts)}, in {len(counts)} of the clips. Windows that hold one are left out."
     if copies := [f"{name} of {first}" for name, first in groups.items() if name != first]:
-        yield f"Copies, which never go to different splits: {_listing(copies, 6)}."
+        yield f"Copies, which never go to different splits: {listing(copies)}."
 
 
 def _stretches(take: Take, phases: int) -> list[range]:
@@ -173,12 +173,12 @@ def _stretches(take: Take, phases: int) -> list[range]:
 
 def _clips(
     name: str, clip: io.Clip, take: Take, spans: timing.Spans, rig: Rig, fps: float, phases: int
-) -> Iterator[Clip]:
+) -> Iterator[Recording]:
     """A file's clips. Where it is split by time, their names are numbered."""
     poses, path = stored_arrays(clip, fps * phases, take.frames, rig.root, rig.scales[name])
     for number, (split, frames) in enumerate(spans, 1):
         first, stop = frames.start * phases, min(frames.stop * phases, take.frames)
-        yield Clip(
+        yield Recording(
             name=f"{name}#{number}" if len(spans) > 1 else name,
             split=split,
             poses=poses[first:stop],
@@ -192,7 +192,3 @@ def _clips(
 
 def _ending(name: str) -> str:
     return PurePosixPath(name).suffix.lower()
-
-
-def _listing(words: Sequence[str], most: int = 12) -> str:
-    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
