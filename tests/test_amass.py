@@ -113,6 +113,9 @@ def test_lists_as_people_save_them(source, load, tmp_path):
     data = load(split_dir=lists)
     assert splits_of(data) == {"a/one.npz": "train", "a/two words.npz": "validation", "b/caf\xe9.npz": "test"}
     assert data.description.left_out == {"b/other.npz": "in none of the list files"}
+    for encoding in ("utf-16", "cp1252"):  # As PowerShell and an old Notepad save them.
+        (lists / "test.txt").write_text("b/caf\xe9.npz\r\n", encoding=encoding)
+        assert splits_of(load(split_dir=lists)) == splits_of(data)
 
 
 def test_the_paper_s_lists(source, load, tmp_path):

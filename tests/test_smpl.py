@@ -134,11 +134,13 @@ def test_fps_supplies_a_missing_rate_and_leaves_a_stated_one(tmp_path, caplog):
     assert read_motion(saved(tmp_path, poses=POSES), fps=25).fps == 30 and "the file states" in caplog.text
 
 
-def test_a_doubtful_smplx_rate_is_named_and_can_be_stated(tmp_path, caplog):
-    (tmp_path / "TotalCapture").mkdir()
-    path = saved(tmp_path / "TotalCapture", poses=POSES, fps=None, mocap_frame_rate=120)
+@pytest.mark.parametrize("subset", ["TotalCapture", "CMU"])
+def test_a_doubtful_smplx_rate_is_never_guessed_and_can_be_stated(tmp_path, caplog, subset):
+    (tmp_path / subset).mkdir()
+    path = saved(tmp_path / subset, poses=POSES, fps=None, mocap_frame_rate=120)
     assert read_motion(path, fps=60).fps == 60 and not caplog.text
-    assert read_motion(path).fps == 120 and "reported to be 60" in caplog.text
+    with pytest.raises(NoRate, match=r"reported to be 60.*--fps"):
+        read_motion(path)
 
 
 @pytest.mark.parametrize("ending", [".bvh", ".glb"])

@@ -27,11 +27,11 @@ class Request:
         """Tells the user how something unusual was read."""
         NOTES.warning("%s: %s", self.path, message)
 
-    def rate(self, stated: float | None, why: str = "the file states no frame rate") -> float:
-        """The file's rate, or the caller's if the file states none."""
+    def rate(self, stated: float | None, why: str = "the file states no frame rate", error: type = NoRate) -> float:
+        """The file's rate, or the caller's if the file states none. Without either, raises `error` and says `why`."""
         if stated is None:
             if self.fps is None:
-                raise NoRate(f"{why}. Give it as `fps=` in Python, or as --fps on the command line.")
+                raise error(f"{why}. Give it as `fps=` in Python, or as --fps on the command line.")
             return self.fps
         if self.fps is not None and not math.isclose(stated, self.fps, rel_tol=_SAME_RATE):
             self.note(f"read at the {stated:.5g} Hz that the file states. `fps` is for files that state no rate.")

@@ -15,12 +15,13 @@ from typing import IO, Any, ClassVar, Self, TypeVar
 from spl_tf import fields, io
 from spl_tf.datasets import store
 from spl_tf.datasets.places import is_url
-from spl_tf.datasets.sources.rates import RateInDoubt, checked_rates, explained, rates_by_file
+from spl_tf.datasets.sources.rates import checked_rates, explained, rates_by_file
 from spl_tf.datasets.store import Description, Recording, digest
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton
 from spl_tf.geometry.interpolation import frame_count, frame_step
 from spl_tf.io.clip import check_size
+from spl_tf.io.numpy_files.npz import RateInDoubt
 
 T = TypeVar("T")
 VERSION = "1.0.0"  # Raise it when the same files would give other clips.
@@ -143,7 +144,7 @@ class FileSource(Source):
 
         Files whose rate is in doubt are always skipped.
         """
-        doubts = explained(fault for fault in faults.values() if isinstance(fault, RateInDoubt))
+        doubts = explained(self.paths[name] for name, fault in faults.items() if isinstance(fault, RateInDoubt))
         faults = {name: fault for name, fault in faults.items() if not isinstance(fault, RateInDoubt)}
         if faults and not skip_bad:
             count = "1 file" if len(faults) == 1 else f"{len(faults)} files"

@@ -8,13 +8,9 @@ from typing import Any
 from spl_tf import io
 from spl_tf.errors import SplError
 from spl_tf.io.clip import check_fps
-from spl_tf.io.numpy_files.npz import DOUBTFUL_FPS, DOUBTFUL_RATES
+from spl_tf.io.numpy_files.npz import RateInDoubt, doubt, doubtful_subset
 
 Rates = tuple[tuple[str, float], ...]  # Pairs of a folder or a file, and its rate.
-
-
-class RateInDoubt(SplError):
-    """A file of AMASS's SMPL-X release may state a wrong rate. The argument is its subset."""
 
 
 def checked_rates(rates: Any) -> Rates:
@@ -43,26 +39,20 @@ def rates_by_file(rates: Rates, source: Path, names: Iterable[str]) -> dict[str,
 
 def read(path: Path, stated: float | None, fps: float | None = None, animation: str | int | None = None) -> io.Clip:
     """Reads a file at the `stated` rate, or else at its own, or else at `fps`."""
-    subset = next((folder for folder in path.parts[-3:-1] if folder in DOUBTFUL_RATES), None)
-    try:
-        # A reader logs each rate that it is given and does not need, so it gets one only where it would ask.
-        asks = subset and path.stem.endswith("_stageii")
-        clip = io.read_motion(path, fps=stated if asks else None, animation=animation)
-    except io.NoRate:
-        if not (stated or fps):
+    try:  # A reader logs each rate that it is given and does not need, so it gets one only if it asks.
+        clip = io.read_motion(path, animation=animation)
+    except io.NoRate as error:
+        if not stated and (not fps or isinstance(error, RateInDoubt)):
             raise
         clip = io.read_motion(path, fps=stated or fps, animation=animation)
-    if subset and not stated and "mocap_frame_rate" in getattr(clip, "extras", ()) and round(clip.fps) == DOUBTFUL_FPS:
-        raise RateInDoubt(subset)
     return clip.replace(fps=stated or clip.fps, tracks={}, extras={}, source=None)
 
 
-def explained(doubts: Iterable[RateInDoubt]) -> dict[str, str]:
-    """Why such files are left out, with one entry for each subset."""
+def explained(doubtful: Iterable[Path]) -> dict[str, str]:
+    """Why the files whose rate is in doubt are left out, with one entry for each subset."""
     return {
         f"{subset} ({count} SMPL-X {'file' if count == 1 else 'files'})": (
-            f"the release says {DOUBTFUL_FPS} Hz, but the rate is reported to be {DOUBTFUL_RATES[subset]}. "
-            f"State it with --rates={subset}=HZ, or use the SMPL+H release."
+            f"{doubt(subset)}. State it with --rates={subset}=HZ, or use the SMPL+H release."
         )
-        for subset, count in collections.Counter(map(str, doubts)).items()
+        for subset, count in collections.Counter(str(doubtful_subset(path)) for path in doubtful).items()
     }

@@ -6,12 +6,22 @@ from pathlib import Path, PureWindowsPath
 from spl_tf.datasets.sources.base import clip_name
 from spl_tf.datasets.store import SPLITS, digest
 from spl_tf.errors import SplError
+from spl_tf.io.text import Lines, open_text
 
 UNLISTED = "in none of the list files"
 _LIST_FILES = (
     ("train.txt", "validation.txt", "test.txt"),
     ("training_fnames.txt", "validation_fnames.txt", "test_fnames.txt"),  # The paper's.
 )
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    try:
+        with open_text(path) as file:
+            lines = Lines(file)
+            return [(lines.number, line.strip()) for line in lines]
+    except SplError as error:
+        raise SplError(f"{path}: {error}") from None
 
 
 def read_lists(split_dir: Path) -> dict[str, tuple[str, str]]:
@@ -21,11 +31,10 @@ def read_lists(split_dir: Path) -> dict[str, tuple[str, str]]:
         raise SplError(f"{split_dir} has no {' or '.join(missing)}; expected {', '.join(names)}. A list may be empty.")
     listed: dict[str, tuple[str, str]] = {}
     for split, path in zip(SPLITS, (split_dir / name for name in names)):
-        for number, line in enumerate(path.read_text(encoding="utf-8-sig", errors="replace").split("\n"), 1):
-            if line.strip():
-                name, place = clip_name(PureWindowsPath(line.strip())), f"{path}, line {number}"
-                if listed.setdefault(name, (split, place))[0] != split:
-                    raise SplError(f"{name} is in two splits: {listed[name][1]} and {place}.")
+        for number, line in _lines(path):
+            name, place = clip_name(PureWindowsPath(line)), f"{path}, line {number}"
+            if listed.setdefault(name, (split, place))[0] != split:
+                raise SplError(f"{name} is in two splits: {listed[name][1]} and {place}.")
     return listed
 
 

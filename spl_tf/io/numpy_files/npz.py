@@ -1,7 +1,6 @@
 """Reads and writes npz files: SMPL parameters, 3D points, or rotations on any rig with its skeleton beside them."""
 
 import dataclasses
-import functools
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,14 +18,14 @@ from spl_tf.io.keypoints import Keypoints
 from spl_tf.io.motion import Motion
 from spl_tf.io.numpy_files.archive import PICKLE_ADVICE, Archive
 from spl_tf.io.numpy_files.npy import point_array, shows_a_body
-from spl_tf.io.request import NOTES, Request
+from spl_tf.io.request import NoRate, Request
 from spl_tf.io.smpl import Slot, SmplSource, first_key, frame_slot
 from spl_tf.io.timed import timed_keypoints
 from spl_tf.io.units import in_degrees
 
 # AMASS's SMPL-X release says 120 Hz for all of these subsets. Users report that the true rates are as follows.
-DOUBTFUL_RATES = {"TotalCapture": "60", "TCDHands": "150", "TCD_handMocap": "150", "CMU": "60 or 120, by the take"}
-DOUBTFUL_FPS = 120
+_DOUBTFUL_RATES = {"TotalCapture": "60", "TCDHands": "150", "TCD_handMocap": "150", "CMU": "60 or 120, by the take"}
+_DOUBTFUL_FPS = 120
 
 _RATE_KEYS = ("mocap_framerate", "mocap_frame_rate", "fps", "frame_rate", "framerate", "FPS")
 _POINT_KEYS = (
@@ -50,6 +49,10 @@ _SMPLX_PARTS = {
 
 class NoMotion(SplError):
     """One of the files that AMASS keeps among its clips, which hold a body's shape and no motion."""
+
+
+class RateInDoubt(NoRate):
+    """A file of AMASS's SMPL-X release that may state a wrong rate."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,23 +89,21 @@ def _unused(archive: Archive, used: set[str | None], frames: int) -> tuple[dict[
     return tracks, extras
 
 
-@functools.cache
-def _name_doubt(subset: str) -> None:
-    """Says it once, since a dataset has many such files."""
-    NOTES.warning(
-        f"The SMPL-X files of {subset} say {DOUBTFUL_FPS} Hz, but are reported to be {DOUBTFUL_RATES[subset]} Hz. "
-        "State the rate with --fps for a file, or with --rates for a dataset."
-    )
+def doubtful_subset(path: Path) -> str | None:
+    """The file's subset of AMASS, if it is one whose SMPL-X release misstates its rate."""
+    return next((folder for folder in path.absolute().parts[-3:-1] if folder in _DOUBTFUL_RATES), None)
+
+
+def doubt(subset: str) -> str:
+    """What is wrong with the rate of such a subset."""
+    return f"the SMPL-X release says {_DOUBTFUL_FPS} Hz, but the rate is reported to be {_DOUBTFUL_RATES[subset]}"
 
 
 def _smpl_rate(archive: Archive, request: Request) -> float:
-    """The file's rate, unless it is one of those in doubt and the caller states another."""
-    stated = _stated_rate(archive)
-    subset = next((folder for folder in request.path.absolute().parts[-3:-1] if folder in DOUBTFUL_RATES), None)
-    if subset and "mocap_frame_rate" in archive and stated and round(stated) == DOUBTFUL_FPS:
-        if request.fps is None and DOUBTFUL_RATES[subset].isdigit():
-            _name_doubt(subset)
-        return request.fps or stated
+    """The file's rate, or the caller's if the file has none or one that is in doubt."""
+    stated, subset = _stated_rate(archive), doubtful_subset(request.path)
+    if subset and "mocap_frame_rate" in archive and stated and round(stated) == _DOUBTFUL_FPS:
+        return request.rate(None, doubt(subset), RateInDoubt)
     return request.rate(stated, "the file states no frame rate: key `mocap_framerate` is missing, as is `fps`")
 
 
