@@ -1,5 +1,7 @@
 """The `world` and `h36m_stochastic` protocols, on motion whose scores can be worked out by hand."""
 
+import dataclasses
+
 import fake_data
 import numpy as np
 import pytest
@@ -92,6 +94,14 @@ def test_keypoints_score_as_their_rig_does_and_unseen_truth_is_passed_over(turni
     assert spl_tf.evaluate(lambda seeds: np.zeros((3, 20, 5, 3)), Dataset(tmp_path / "data")).protocol == "world"
     with pytest.raises(SplError, match="needs rotations"):
         spl_tf.evaluate(hold, Dataset(tmp_path / "data"), "amass")
+
+
+def test_a_stated_unit_is_reported_in_millimetres(turning, tmp_path):
+    spec = toys.SPEC.replace(skeleton=dataclasses.replace(toys.SKELETON, unit="cm"))
+    clip = store.Recording("turn", "test", turning.frames[:, :-1], 100 * turning.frames[:, -1], 40)
+    store.pack(store.Description("toy", spec, 40), [clip], tmp_path / "data")
+    in_cm, in_metres = (spl_tf.evaluate(hold, data, "world") for data in (Dataset(tmp_path / "data"), turning))
+    np.testing.assert_allclose(in_cm.metrics["root"]["mean"], in_metres.metrics["root"]["mean"], rtol=1e-3)
 
 
 def test_windows_with_a_glitch_are_counted(tmp_path):

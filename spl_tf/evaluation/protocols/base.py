@@ -15,6 +15,7 @@ from spl_tf.evaluation.report import Scores
 from spl_tf.geometry import Skeleton
 from spl_tf.geometry.arrays import norm
 from spl_tf.geometry.interpolation import lerp
+from spl_tf.geometry.skeleton import METRES
 from spl_tf.specs import Spec
 
 # Where a protocol measures positions. In the body's frame, the root's rotation and translation are zeroed.
@@ -77,7 +78,7 @@ class Protocol:
     @property
     def length_scale(self) -> float:
         """Lengths are reported in mm, or in the skeleton's own unit if that is not known."""
-        return 1000 if self.spec.skeleton.unit == "m" else 1
+        return METRES.get(self.spec.skeleton.unit, METRES["mm"]) / METRES["mm"]
 
     def windows(self, split: str) -> Windows:
         """The windows that it scores."""
