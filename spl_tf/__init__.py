@@ -32,7 +32,7 @@ _HOMES = {
     "forecast_samples": "serving",
     "list_models": "models",
     "load_dataset": "datasets",
-    "load_model": "models",
+    "load_model": "training",
     "read_motion": "io",
     "write_motion": "io",
 }

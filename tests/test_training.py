@@ -16,7 +16,7 @@ import toys
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import spl_tf
-from spl_tf.datasets import Dataset
+from spl_tf.datasets import Dataset, store
 from spl_tf.errors import SplError
 from spl_tf.models import BaseModel, zoo
 from spl_tf.training import Config, checkpoint, folder, train
@@ -216,8 +216,16 @@ def test_fine_tuning_remembers_what_the_first_model_saw_and_does_not_validate_on
     moved._entries = [dataclasses.replace(data.clips("train")[0], split="validation"), *data.clips("test")]
     result = train(config, tmp_path, moved, on_start=tasks.append)
     assert not tasks[0].validates and not result.reports
-    assert "trained on every clip" in result.notes[0]
+    assert any("trained on every clip" in note for note in result.notes)
     assert spl_tf.load_model(tmp_path).trained_on == data.fingerprints("train+test")
+
+
+def test_a_held_out_copy_of_a_training_clip_is_named_before_training_and_not_scored(tmp_path):
+    poses, splits = toys.swings(2, 60)[[0, 0, 1, 0]], ["train", "validation", "validation", "test"]
+    clips = [store.Recording(f"clip{k}", split, poses[k], np.zeros((60, 3)), 40) for k, split in enumerate(splits)]
+    result = train(dataclasses.replace(SHARED, steps=1), tmp_path / "run", toys.dataset(tmp_path / "data", clips))
+    assert [(report.split, list(report.left_out)) for report in result.reports] == [("validation", ["clip1"])]
+    assert "trained on 1 of the 1 clips" in result.notes[0] and result.notes[1].endswith("clip1.")
 
 
 def test_a_run_folder_of_an_earlier_release_resumes(tmp_path):
@@ -235,10 +243,11 @@ def test_an_earlier_releases_run_finds_the_data_and_the_clips_that_it_trained_on
     run = Path(shutil.copytree(stored / "run_v1", tmp_path / "run"))
     record = json.loads((run / "config.json").read_text())
     record["config"]["data_dir"] = str(tmp_path / "data")
+    record["config"]["init_from"] = "fast_spl_smpl"
     (run / "config.json").write_text(json.dumps(record))
-    config, model = folder.read_config(run), spl_tf.load_model(run)
-    folder.recall_training_clips(model, run)
-    assert len(model.trained_on) == len(folder.earlier_data(run, config).clips("train")) > 0
+    config = folder.read_config(run)
+    own, inherited = folder.earlier_data(run).fingerprints("train"), spl_tf.load_model("fast_spl_smpl").trained_on
+    assert len(own) > 0 and spl_tf.load_model(run / "model.keras").trained_on == own | inherited
     assert folder.earlier_data(run, dataclasses.replace(config, source="elsewhere")) is None
 
 

@@ -34,7 +34,7 @@ def find_model(name_or_path: files.PathLike) -> Path:
 
 
 def load_model(name_or_path: files.PathLike) -> Any:
-    """Opens a pretrained name, a run folder or a .keras file, compiled. No code in the file is run."""
+    """Opens a pretrained name, a run folder or a .keras file, compiled. `spl_tf.load_model` also reads its run."""
     path = find_model(name_or_path)
     import keras
 

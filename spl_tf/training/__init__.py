@@ -3,8 +3,9 @@
 from typing import Any
 
 from spl_tf.training.config import Config
+from spl_tf.training.folder import load_model
 
-__all__ = ["Config", "train"]
+__all__ = ["Config", "load_model", "train"]
 
 
 def __getattr__(name: str) -> Any:

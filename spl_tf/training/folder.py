@@ -16,6 +16,7 @@ import spl_tf
 from spl_tf import files
 from spl_tf.datasets import Dataset, find_prepared
 from spl_tf.errors import SplError
+from spl_tf.models import loading
 from spl_tf.models.loading import MODEL_FILE
 from spl_tf.training.config import Config
 
@@ -64,10 +65,28 @@ def earlier_data(path: files.PathLike, config: Config | None = None) -> Dataset 
     return find_prepared(run.dataset, fingerprint, (config or run).data_dir)
 
 
+def load_model(name_or_path: files.PathLike) -> Any:
+    """Opens a pretrained name, a run folder or a .keras file, compiled. No code in the file is run."""
+    model = loading.load_model(name_or_path)
+    recall_training_clips(model, name_or_path)
+    return model
+
+
 def recall_training_clips(model: Any, path: files.PathLike) -> None:
-    """A model from the first release has no `trained_on`. This fills it in from its run's data, if that is there."""
-    if not model.trained_on and (run := read_config(path)) and (data := earlier_data(path)):
-        model.trained_on = data.fingerprints(run.train_split)
+    """A model from the first release has no `trained_on`. This fills it in from its run and those that it came from."""
+    if model.trained_on:
+        return
+    file, visited = loading.find_model(path).resolve(), set()
+    with contextlib.suppress(SplError):  # Those folders may be gone.
+        while file.name == MODEL_FILE and file not in visited and (run := read_config(file.parent)):
+            visited.add(file)
+            if data := earlier_data(file.parent):
+                model.trained_on |= data.fingerprints(run.train_split)
+            if not run.init_from:
+                return
+            file = loading.find_model(run.init_from).resolve()
+        if visited:
+            model.trained_on |= loading.load_model(file).trained_on
 
 
 def check_spares_runs(path: files.PathLike) -> None:

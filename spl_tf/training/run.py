@@ -15,7 +15,7 @@ from spl_tf.errors import SplError
 from spl_tf.evaluation import Report
 from spl_tf.models import own
 from spl_tf.models.core.base import BaseModel
-from spl_tf.models.loading import find_model, load_model
+from spl_tf.models.loading import find_model
 from spl_tf.models.zoo import RIG_FREE, create_model
 from spl_tf.training import checkpoint, folder
 from spl_tf.training.config import Config
@@ -71,8 +71,7 @@ def train(
     if is_object and (config.init_from or config.options):
         raise SplError("A model object is trained as it is, so the configuration cannot have `init_from` or `options`.")
     if config.init_from:
-        start = load_model(config.init_from)
-        folder.recall_training_clips(start, config.init_from)
+        start = folder.load_model(config.init_from)
     start = getattr(start, "free", start)  # Weights that were put on a rig are trained without it.
     if data is None:
         config = config.fitted_to(start)

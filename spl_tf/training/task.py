@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from spl_tf.datasets import Augment, Dataset
-from spl_tf.errors import SplError
+from spl_tf.errors import SplError, listing
 from spl_tf.evaluation import Report, evaluate
 from spl_tf.evaluation.protocols import get_protocol
 from spl_tf.evaluation.scoring import check_model, unseen_protocol
@@ -75,11 +75,14 @@ class SingleDataset(Task):
         data, split = self.data, config.train_split
         augment = Augment(bool(config.mirror), config.reverse, config.speed)
         window = model.spec.replace(horizon=model.training_horizon)
+        self.trained_on = data.fingerprints(split)
+        model.trained_on |= (
+            self.trained_on
+        )  # A held-out clip may repeat one of these, as the end of a looped take does.
         self.plan_scores(config, model)
         self._sampler = data.sampler(split, config.batch_size, window, augment, config.seed)
         self._statistics = data.sampler(split, _STATISTICS_BATCH_SIZE, window, augment, config.seed)
         self._validation = self._validation_windows(config, model)
-        self.trained_on = data.fingerprints(split)
         self.validates = self._validation is not None
         self.unit = "rad" if model.writes[0] == ROTATIONS else model.spec.skeleton.unit or ""
 
@@ -104,7 +107,7 @@ class SingleDataset(Task):
         if self.is_trained_on(config, "validation"):
             return None
         try:
-            windows = self.unseen(model, "validation").fixed("validation", model.spec, hop=model.spec.horizon)
+            windows = self._unseen(model, "validation").fixed("validation", model.spec, hop=model.spec.horizon)
         except SplError as error:
             self.notes.append(f"{error} So the last weights are kept.")
             return None
@@ -128,9 +131,11 @@ class SingleDataset(Task):
                 except SplError as error:
                     self.notes.append(f"{error} It is not scored.")
 
-    def unseen(self, model: Any, split: str) -> Dataset:
-        """The data less those clips of `split` that the model being fine-tuned has been trained on."""
+    def _unseen(self, model: Any, split: str) -> Dataset:
+        """The data less those clips of `split` that the model is or was trained on."""
         rest, left_out = self.data.without(model.trained_on, split)
         if left_out and not rest.clips(split):
             raise SplError(f"The model has been trained on every clip of the {split!r} split.")
+        if left_out:
+            self.notes.append(f"Left out of the {split!r} split, as the model is trained on them: {listing(left_out)}.")
         return rest
