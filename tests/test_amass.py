@@ -16,6 +16,7 @@ from spl_tf import specs
 from spl_tf.datasets import load_dataset
 from spl_tf.datasets.sources import splits
 from spl_tf.errors import SplError
+from spl_tf.evaluation import protocol_windows
 from spl_tf.io import write_motion
 from spl_tf.io.dip import read_dip
 
@@ -225,4 +226,4 @@ def test_a_damaged_pickle_gives_a_motion_or_our_error(tmp_path_factory, protocol
 
 def test_the_real_clips_give_the_protocol_s_windows(tmp_path):
     data = load_dataset("amass", fake_data.real("smpl"), data_dir=tmp_path)
-    assert len(data.fixed("all", hop=120, piece=180)) == 560
+    assert len(protocol_windows(data, "amass", "all")) == 560

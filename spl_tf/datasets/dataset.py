@@ -104,15 +104,15 @@ class Dataset:
             match=self._match(spec),
         )
 
-    def fixed(self, split: str, spec: Spec | None = None, hop: int | None = None, piece: int | None = None) -> Windows:
-        """A window every `hop` frames (by default a seed's length), wherever `piece` frames (a window's) fit.
+    def fixed(self, split: str, spec: Spec | None = None, hop: int | None = None) -> Windows:
+        """A window every `hop` frames (by default a seed's length), wherever one fits.
 
         Those that hold a glitch are left out and counted in `glitched`.
         """
         spec = spec or self.spec
         clips = self.clips(split)
         hop = spec.seed_frames if hop is None else _positive(hop, "hop")
-        piece = piece or spec.seed_frames + spec.horizon
+        piece = spec.seed_frames + spec.horizon
         match, strides = self._match(spec), [self.description.stored_fps / spec.fps] * len(clips)
         windows = fixed_windows(self.frames, clips, spec, strides, hop, piece, split)
         return dataclasses.replace(windows, match=match).without_glitches(clips, split)
