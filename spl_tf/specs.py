@@ -66,10 +66,9 @@ class Spec:
     @property
     def holds_root(self) -> bool:
         """Whether the root must keep its rotation. AMASS's specs leave it out only because published scores do."""
-        is_published = self.skeleton.names == AMASS.skeleton.names and self.modelled in (
-            AMASS.modelled,
-            AMASS_MPJPE.modelled,
-        )
+        window = (self.modelled, self.fps, self.seed_frames)  # The same joints are left if a user excludes the root.
+        is_mpjpe = window == (AMASS_MPJPE.modelled, AMASS_MPJPE.fps, AMASS_MPJPE.seed_frames)
+        is_published = self.skeleton.names == AMASS.skeleton.names and (self.modelled == AMASS.modelled or is_mpjpe)
         return self.root not in self.modelled and not is_published
 
     def positions(self, window: fields.Frames) -> Tensor:

@@ -38,3 +38,8 @@ def test_a_spec_keeps_its_pose():
     assert Spec.from_dict(spec.to_dict()) == spec
     with pytest.raises(SplError, match="`pose` must be rotations or positions"):
         spec.replace(pose="seen")
+
+
+def test_a_root_that_a_user_excludes_from_smpl_is_held_but_not_that_of_the_published_specs():
+    assert specs.AMASS.replace(modelled=range(1, 22), fps=30, seed_frames=60).holds_root
+    assert not any(spec.holds_root for spec in (specs.AMASS, specs.AMASS_MPJPE, specs.H36M))
