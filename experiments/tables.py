@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from spl_tf.comparison.tables import markdown as table
+from spl_tf.comparison.tables import with_spread
+
 HERE = Path(__file__).parent
 PUBLISHED = json.loads((HERE / "published.json").read_text())
 ACTIONS = ("walking", "eating", "smoking", "discussion")
@@ -44,11 +47,7 @@ def horizons(scores: Result) -> list[str]:
 
 
 def spread(values: Sequence[float], digits: int = 3) -> str:
-    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+    return with_spread(np.mean(values), np.std(values, ddof=1), digits)
 
 
 def size(result: Result) -> str:

@@ -25,6 +25,7 @@ _HOMES = {
     "Spec": "specs",
     "SplError": "errors",
     "Stream": "serving",
+    "compare": "comparison",
     "create_model": "models",
     "evaluate": "evaluation",
     "forecast": "serving",

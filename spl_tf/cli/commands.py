@@ -11,8 +11,11 @@ from rich.progress import MofNCompleteColumn, Progress
 
 import spl_tf
 from spl_tf import files
+from spl_tf.cli.compare import read_quoted, rows_of
 from spl_tf.cli.flags import to_config
 from spl_tf.cli.predict import predict, read_clip
+from spl_tf.comparison.entrants import open_entrant
+from spl_tf.comparison.result import check_output
 from spl_tf.datasets import Dataset
 from spl_tf.datasets.places import is_url
 from spl_tf.errors import SplError
@@ -22,7 +25,7 @@ from spl_tf.models.own import names_code
 from spl_tf.serving.binding import clip_spec
 from spl_tf.training import Config, folder
 
-__all__ = ["evaluate", "export", "models", "predict", "prepare", "train"]
+__all__ = ["compare", "evaluate", "export", "models", "predict", "prepare", "train"]
 
 Flags = dict[str, Any]
 
@@ -104,26 +107,30 @@ def _check_report_path(path: str) -> None:
             raise SplError(f"{path} is not an earlier report, so it is left as it is. Choose another name.")
 
 
-def evaluate(given: Flags) -> None:
-    name = given["model"]
-    if "json" in given:
-        _check_report_path(given["json"])
+def _what_to_score(given: Flags, name: str, model: Any) -> tuple[Config, Dataset, str | None]:
+    """The data and the protocol that the flags name, or else those of the run folder `name`."""
     if len(given.get("protocol", [])) > 1:
-        raise SplError("`spl-tf evaluate` takes one --protocol at a time.")
-    is_new = (name in spl_tf.list_models() or names_code(name)) and not Path(name).exists()
-    model = None if is_new else spl_tf.load_model(name)
+        raise SplError("Scoring takes one --protocol at a time.")
     run = folder.read_config(name) if "dataset" not in given else None
     if run and run.mix:
         raise SplError(f"{name} was trained on several datasets. Name the one to score with --dataset and --source.")
     config = to_config(given, run)
     if run is None:
         config = config.fitted_to(model)
-    if model is not None:
-        folder.recall_training_clips(model, name)
     earlier = run and config.dataset_options == run.dataset_options and folder.earlier_data(name, config)
     data, protocol = earlier or config.load_dataset(), next(iter(config.protocols), None)
     if run and not given.keys() & {"source", "split_dir"}:
         folder.check_data(name, data.description.fingerprint)
+    return config, data, protocol
+
+
+def evaluate(given: Flags) -> None:
+    name = given["model"]
+    if "json" in given:
+        _check_report_path(given["json"])
+    is_new = (name in spl_tf.list_models() or names_code(name)) and not Path(name).exists()
+    model = None if is_new else open_entrant(name)
+    config, data, protocol = _what_to_score(given, name, model)
     if model is None and (model := spl_tf.create_model(name, get_protocol(data, protocol).spec)).trainable_weights:
         raise SplError(f"{name} is an architecture, not a trained model. Give a run folder or a pretrained name.")
     report = spl_tf.evaluate(model, data, protocol, given.get("split", "test"), given.get("batch_size", 256))
@@ -133,6 +140,25 @@ def evaluate(given: Flags) -> None:
         repeat = {"model": name, **{field: getattr(config, field) for field in fields}}
         extras = {"arguments": repeat, "data_fingerprint": data.description.fingerprint, "versions": folder.versions()}
         files.write_json(given["json"], report.to_dict() | extras)
+
+
+def compare(given: Flags) -> None:
+    if "output" in given:
+        check_output(given["output"])
+    rows = rows_of(given["arguments"])
+    names = [name for seeds in rows.values() for name in seeds]
+    opened = {name: open_entrant(name) for name in names}
+    first = next(filter(folder.read_config, names), names[0])
+    with_rig = next((model for model in opened.values() if getattr(model, "spec", None)), None)
+    _, data, protocol = _what_to_score(given, first, with_rig)
+    options = {name: given[name] for name in ("split", "metric", "versus", "batch_size") if name in given}
+    if "quoted" in given:
+        options["quoted"] = read_quoted(given["quoted"], get_protocol(data, protocol).name)
+    models = {row: [opened[name] for name in seeds] for row, seeds in rows.items()}
+    comparison = spl_tf.compare(models, data, protocol, **options)
+    print(comparison, end="")
+    if "output" in given:
+        comparison.save(given["output"])
 
 
 def export(given: Flags) -> None:

@@ -21,12 +21,13 @@ _TRAINING = (
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """What a command does, the flags that it takes, those that it needs, and whether it always uses Keras."""
+    """What a command does, the flags that it takes and needs, whether it always uses Keras, and any arguments."""
 
     summary: str
     takes: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     needs_keras: bool = True
+    arguments: str = ""
 
 
 COMMANDS = {
@@ -35,6 +36,11 @@ COMMANDS = {
         "Score a model beside zero-velocity. A run folder is scored on its own data by default.",
         (*_MODEL, "protocol", "split", "batch_size", "json", *_DATA),
         ("model",),
+    ),
+    "compare": Command(
+        "Score several models on the same windows, by default on the data of the first run folder.",
+        ("code", "protocol", "split", "metric", "versus", "quoted", "output", "batch_size", *_DATA),
+        arguments="Run folders, .keras files, pretrained names or baselines. NAME=MODEL names a row.",
     ),
     "predict": Command(
         "Forecast what follows a clip.",
@@ -101,10 +107,17 @@ def define() -> flags.FlagValues:
     add(flags.DEFINE_list, "exclude_joints", "folder: joints not to model.")
     add(text, "split", "train, validation, test or all (test).")
     add(text, "json", "Also write the report to this file.")
+    add(text, "metric", "Show this metric alone.")
+    add(text, "versus", "Give each score as its difference from this row's.")
+    add(text, "quoted", "A JSON file with rows from papers.")
     add(text, "input", "A clip: BVH, glTF, SMPL parameters or 3D keypoints.")
     add(whole, "samples", "Draw this many futures, into numbered files or one .gif.")
     add(text, "like", "For a model without a rig: a clip on the rig to export it for.")
-    add(text, "output", "The file or folder to write; `predict` takes a motion file or a .gif.")
+    add(
+        text,
+        "output",
+        "What to write. `predict` takes a motion file or a .gif; `compare`, a .md, .csv, .tex or .png.",
+    )
     add(flags.DEFINE_enum, "format", "What to export (saved_model).", ["saved_model", "onnx", "litert"])
     add(switch, "root_motion", "onnx, litert: also take and return root positions.")
     return values
@@ -118,14 +131,17 @@ def parse(command: str, arguments: list[str]) -> dict[str, Any]:
     except flags.Error as error:
         raise SplError(f"{str(error).removeprefix('ERROR:: ')}\nSee `spl-tf {command} --help`.") from None
     given = {name: values[name].value for name in values if values[name].present}
-    if unexpected := extra + [f"--{name}" for name in given if name not in COMMANDS[command].takes]:
+    if (wanted := COMMANDS[command].arguments) and not extra:
+        raise SplError(f"`spl-tf {command}` needs arguments. {wanted}")
+    unexpected = [f"--{name}" for name in given if name not in COMMANDS[command].takes]
+    if unexpected := unexpected if wanted else extra + unexpected:
         raise SplError(f"`spl-tf {command}` does not take {unexpected[0]}. See `spl-tf {command} --help`.")
     if missing := [f"--{name}" for name in COMMANDS[command].needs if not given.get(name)]:
         raise SplError(f"`spl-tf {command}` needs {' and '.join(missing)}.")
     for code in [*given.get("code", []), *filter(names_code, [given.get("model", "")])]:
         if not any(code in (argument, argument.partition("=")[2]) for argument in arguments):
             raise SplError(f"A flagfile cannot make spl-tf run {code}. If you trust it, give it on the command line.")
-    return given
+    return given | {"arguments": extra} if wanted else given
 
 
 def usage(command: str | None) -> str:
@@ -137,6 +153,8 @@ def usage(command: str | None) -> str:
         )
     values = define()
     rows = [f"  --{name:<15} {values[name].help}" for name in COMMANDS[command].takes]
+    if COMMANDS[command].arguments:
+        rows.insert(0, f"  {'ARGUMENT ...':<17} {COMMANDS[command].arguments}")
     flagfile = f"  --{'flagfile':<15} Read flags from this file, one a line."
     return "\n".join([f"spl-tf {command}: {COMMANDS[command].summary} Defaults are in brackets.", "", *rows, flagfile])
 

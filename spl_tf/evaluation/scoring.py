@@ -12,8 +12,9 @@ from spl_tf.errors import SplError, choose
 from spl_tf.evaluation import predictors
 from spl_tf.evaluation.protocols import Protocol, get_protocol
 from spl_tf.evaluation.protocols.base import WORLD, Batch
-from spl_tf.evaluation.report import Report, Scores
+from spl_tf.evaluation.report import Report
 from spl_tf.evaluation.tracker import Tracker
+from spl_tf.fingerprints import Fingerprints
 
 
 def evaluate(
@@ -48,22 +49,13 @@ def evaluate(
         noise_mm: Show it bare points, with noise of this standard deviation on each coordinate of the seed.
         lost: Show it bare points, with this share of the seed's lost at random.
     """
-    choose(dict.fromkeys(fields.POSES), returns, "kind of forecast")
-    if batch_size < 1:
-        raise SplError(f"`batch_size` must be at least 1, but is {batch_size}.")
     rules, trained_on = unseen_protocol(model, data, protocol, split)
     windows = rules.windows(split)
     tracker = Tracker(noise_mm, lost) if points or noise_mm or lost else None
     if tracker:
         _choose_points(rules, points)
-    if hasattr(model, "forecast") or hasattr(model, "predictor"):
-        predictor = predictors.from_model(model, rules, tracker, batch_size)
-    else:
-        returns = fields.POSITIONS if data.spec.pose == fields.POSITIONS else returns
-        if returns == fields.POSITIONS and not rules.space:
-            raise SplError(f"The {rules.name} protocol scores rotations, so it cannot score joint positions.")
-        predictor = predictors.from_function(model, rules, tracker, returns, with_root)
-    ours, baseline = _score([predictor, predictors.zero_velocity(rules)], rules, windows, batch_size)
+    both = [predictor_for(model, rules, batch_size, returns, with_root, tracker), predictors.zero_velocity(rules)]
+    ours, baseline = (rules.summarise(one, windows.actions) for one in window_scores(both, rules, windows, batch_size))
     return Report(
         protocol=rules.name,
         horizons_ms=rules.horizons_ms,
@@ -83,20 +75,44 @@ def evaluate(
 _TRAINED = "the model was trained on it, or on a copy of it"
 
 
+def predictor_for(
+    model: Any, rules: Protocol, batch_size: int, returns: str, with_root: bool = False, tracker: Tracker | None = None
+) -> predictors.Predictor:
+    """A model or a function as `evaluate` takes it, ready for the protocol's batches."""
+    choose(dict.fromkeys(fields.POSES), returns, "kind of forecast")
+    if batch_size < 1:
+        raise SplError(f"`batch_size` must be at least 1, but is {batch_size}.")
+    if hasattr(model, "forecast") or hasattr(model, "predictor"):
+        return predictors.from_model(model, rules, tracker, batch_size)
+    if not callable(model):
+        raise SplError(f"Expected a model or a function, but got {type(model).__name__}.")
+    returns = fields.POSITIONS if rules.data.spec.pose == fields.POSITIONS else returns
+    if returns == fields.POSITIONS and not rules.space:
+        raise SplError(f"The {rules.name} protocol scores rotations, so it cannot score joint positions.")
+    return predictors.from_function(model, rules, tracker, returns, with_root)
+
+
 def unseen_protocol(model: Any, data: Dataset, protocol: str | None, split: str) -> tuple[Protocol, list[str]]:
     """The protocol on those clips that the model was not trained on, and the names of the others in `split`."""
     spec = None if hasattr(model, "predictor") else getattr(model, "spec", None)
-    rules, trained_on = get_protocol(data, protocol, spec), getattr(model, "trained_on", None)
+    rules = get_protocol(data, protocol, spec)
+    return rules, leave_out_trained(rules, getattr(model, "trained_on", None), split)
+
+
+def leave_out_trained(
+    rules: Protocol, trained_on: Fingerprints | None, split: str, who: str = "The model"
+) -> list[str]:
+    """Takes the clips of `split` that share motion with `trained_on` out of the protocol's data, and names them."""
     if not trained_on or "train" in split.split("+"):
-        return rules, []
+        return []
     clips = rules.data.clips(split)
     rules.data, names = rules.data.without(trained_on, split)
     if names and (len(names) == len(clips) or rules.fixed_clips):
         raise SplError(
-            f"The model was trained on {len(names)} of the {len(clips)} clips that the {rules.name} protocol takes for "
+            f"{who} was trained on {len(names)} of the {len(clips)} clips that the {rules.name} protocol takes for "
             f"the {split!r} split, such as {names[0]}, so it has no fair score there."
         )
-    return rules, names
+    return names
 
 
 def check_model(model: Any, data: Dataset, protocol: str | None) -> None:
@@ -120,7 +136,10 @@ def _choose_points(rules: Protocol, points: bool | Sequence[str]) -> None:
     rules.joints = chosen
 
 
-def _score(forecasters: list[predictors.Predictor], rules: Protocol, windows: Windows, size: int) -> list[Scores]:
+def window_scores(
+    forecasters: list[predictors.Predictor], rules: Protocol, windows: Windows, size: int
+) -> list[Arrays]:
+    """For each forecaster, what the protocol measures in each window."""
     rules.prepare(windows)
     parts: list[list[Arrays]] = [[] for _ in forecasters]
     size = max(size // rules.samples, 1)
@@ -133,8 +152,7 @@ def _score(forecasters: list[predictors.Predictor], rules: Protocol, windows: Wi
                 where = f"windows {numbers[0]} to {numbers[-1]}"
                 raise SplError(f"The forecast holds NaN or infinite values in {where}, so it has no score.")
             scores.append(rules.score(batch, forecast))
-    joined = (
+    return [
         {name: np.concatenate([part[name] for part in scores], dtype=np.float64) for name in scores[0]}
         for scores in parts
-    )
-    return [rules.summarise(values, windows.actions) for values in joined]
+    ]

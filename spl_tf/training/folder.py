@@ -117,6 +117,13 @@ def _compared(config: Config) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if name not in _FREE_FIELDS}
 
 
+def recipe(path: files.PathLike) -> dict[str, Any]:
+    """All that decided the run in `path`, except its seed. Runs with the same recipe are repeats of one another."""
+    record = _read(Path(path).expanduser())
+    fields = _compared(read_config(path) or Config())
+    return fields | {"seed": None, "data": record["data_fingerprint"], "design": record.get("design")}
+
+
 @contextlib.contextmanager
 def claim(path: Path, config: Config, fingerprint: str, design: str | None = None) -> Iterator[None]:
     """Holds `path` for this run. Refuses a folder that a live run holds, or that another configuration made.
