@@ -51,11 +51,12 @@ def scaled_glorot(scale: float) -> keras.Initializer:
 def dense_per_joint(
     joints: int, inputs: int, outputs: int, activation: str | None = None, scale: float = 1.0
 ) -> keras.Layer:
-    """A Dense layer of its own for each joint: `(..., joints, inputs)` -> `(..., joints, outputs)`."""
+    """A Dense layer of its own for each joint, on `(batch, frames, joints, inputs)`."""
     limit = scale * (6 / (inputs + outputs)) ** 0.5  # Glorot's, for one joint.
     first = keras.initializers.RandomUniform(-limit, limit)
+    equation = "btji,jio->btjo"  # With "..." in it, TensorFlow would hold a kernel's gradient for each frame.
     return keras.layers.EinsumDense(
-        "...ji,jio->...jo", (joints, outputs), activation, bias_axes="jo", kernel_initializer=first
+        equation, (None, joints, outputs), activation, bias_axes="jo", kernel_initializer=first
     )
 
 

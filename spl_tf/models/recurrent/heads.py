@@ -44,10 +44,10 @@ class PerJointHead(keras.layers.Layer):
     def build(self, input_shape: tuple[int, ...]) -> None:
         self.features = input_shape[-1] // self.joints
         self.last = dense_per_joint(self.joints, self.features, self.joint_size, scale=self.output_scale)
-        self.last.build((None, self.joints, self.features))
+        self.last.build((None, None, self.joints, self.features))
 
     def call(self, inputs: Tensor) -> Tensor:
-        outputs = self.last(keras.ops.reshape(inputs, (-1, self.joints, self.features)))
+        outputs = self.last(keras.ops.reshape(inputs, (-1, 1, self.joints, self.features)))
         return keras.ops.reshape(outputs, (-1, self.joints * self.joint_size))
 
 
