@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from spl_tf import fields, rigs
+from spl_tf import fields, limits, rigs
 from spl_tf import geometry as g
 from spl_tf.errors import SplError
 from spl_tf.fields import BODY_POSITIONS, POSITIONS, ROOT_POSITIONS, ROTATIONS, SEEN, Frames
@@ -115,9 +115,10 @@ class TrackedPoints(Points):
 def _without_gaps(window: Frames) -> Tensor:
     """The positions, with each lost point where it was in the nearest frame that shows it."""
     frames = ops.arange(ops.shape(window[SEEN])[1], dtype="float32")
-    apart = ops.abs(frames[:, None] - frames)[:, :, None]
-    nearest = ops.argmin(ops.where(window[SEEN][:, None], apart, np.float32(np.inf)), axis=2)
-    return ops.einsum("btjs,bsjc->btjc", ops.one_hot(nearest, ops.shape(frames)[0]), window[POSITIONS])
+    apart = ops.abs(frames[:, None] - frames - 0.25)[:, :, None]  # The quarter gives a tie to the earlier frame.
+    apart = ops.where(window[SEEN][:, None], apart, 2.0 * limits.MAX_HORIZON)
+    is_nearest = ops.cast(apart <= ops.min(apart, axis=2, keepdims=True), "float32")  # LiteRT lacks Keras's argmin.
+    return ops.einsum("btsj,bsjc->btjc", is_nearest, window[POSITIONS])
 
 
 def metres_per_unit(spec: Spec) -> float:
