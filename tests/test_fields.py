@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import toys
 
-from spl_tf import Spec, SplError, fields
+from spl_tf import Spec, SplError, fields, specs
 from spl_tf import geometry as g
 
 
