@@ -151,7 +151,7 @@ def compare(given: Flags) -> None:
     first = next(filter(folder.read_config, names), names[0])
     with_rig = next((model for model in opened.values() if getattr(model, "spec", None)), None)
     _, data, protocol = _what_to_score(given, first, with_rig)
-    options = {name: given[name] for name in ("split", "metric", "versus", "batch_size") if name in given}
+    options: Flags = {name: given[name] for name in ("split", "metric", "versus", "batch_size") if name in given}
     if "quoted" in given:
         options["quoted"] = read_quoted(given["quoted"], get_protocol(data, protocol).name)
     models = {row: [opened[name] for name in seeds] for row, seeds in rows.items()}

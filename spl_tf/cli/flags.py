@@ -130,7 +130,7 @@ def parse(command: str, arguments: list[str]) -> dict[str, Any]:
         extra = values(["spl-tf", *arguments])[1:]
     except flags.Error as error:
         raise SplError(f"{str(error).removeprefix('ERROR:: ')}\nSee `spl-tf {command} --help`.") from None
-    given = {name: values[name].value for name in values if values[name].present}
+    given: dict[str, Any] = {name: values[name].value for name in values if values[name].present}
     if (wanted := COMMANDS[command].arguments) and not extra:
         raise SplError(f"`spl-tf {command}` needs arguments. {wanted}")
     unexpected = [f"--{name}" for name in given if name not in COMMANDS[command].takes]

@@ -26,11 +26,14 @@ def _sinusoid(frames: int, units: int) -> np.ndarray:
     return np.where(index % 2, np.cos(angles), np.sin(angles)).astype(np.float32)
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, causal: bool, relative: list[Tensor]) -> Tensor:
-    """Attention along axis 2 of `(batch, groups, length, units)`. `relative` is added to each pair's key and value."""
-    _, groups, length, units = query.shape
+def _attend(projections: list[Tensor], causal: bool, relative: list[Tensor]) -> Tensor:
+    """Attention along axis 2 of a query, a key and a value `(batch, groups, length, units)`.
+
+    `relative` is what each pair of places adds to the key and to the value, or is empty.
+    """
+    _, groups, length, units = projections[0].shape
     width = min(units, _HEAD_WIDTH)
-    query, key, value = (ops.reshape(x, (-1, length, units // width, width)) for x in (query, key, value))
+    query, key, value = (ops.reshape(x, (-1, length, units // width, width)) for x in projections)
     scores = ops.einsum("nthw,nshw->nhts", query, key)
     if relative:
         scores = scores + ops.einsum("nthw,tsw->nhts", query, relative[0])
@@ -60,8 +63,8 @@ class _Block(keras.layers.Layer):
     def call(self, x: Tensor, relative: list[Tensor], training: bool = False) -> Tensor:
         timed = x + ops.cast(_sinusoid(x.shape[1], x.shape[3]), x.dtype) if relative else x
         by_joint = [ops.swapaxes(project(timed), 1, 2) for project in self.temporal[:3]]
-        over_time = self.temporal[3](ops.swapaxes(_attend(*by_joint, True, relative), 1, 2))
-        over_joints = self.spatial[3](_attend(*[project(x) for project in self.spatial[:3]], False, []))
+        over_time = self.temporal[3](ops.swapaxes(_attend(by_joint, causal=True, relative=relative), 1, 2))
+        over_joints = self.spatial[3](_attend([project(x) for project in self.spatial[:3]], causal=False, relative=[]))
 
         def add(norm: keras.Layer, skipped: Tensor, branch: Tensor) -> Tensor:
             return norm(skipped + self.dropout(branch, training=training))
