@@ -140,4 +140,5 @@ def test_animations_side_by_side_keep_each_ones_pictures_and_the_longer_ones_len
     *parts, joined = (Image.open(io.BytesIO(one.gif)) for one in (short, long, side_by_side(short, long)))
     for image in (*parts, joined):
         image.seek(image.n_frames - 1)
-    np.testing.assert_array_equal(joined.convert("RGB"), np.hstack([part.convert("RGB") for part in parts]))
+    expected = np.hstack([part.convert("RGB") for part in parts]).astype(int)
+    np.testing.assert_allclose(joined.convert("RGB"), expected, atol=16)  # Pillow matches colours coarsely.
