@@ -16,7 +16,7 @@ import numpy as np
 
 import spl_tf
 from spl_tf import rigs
-from spl_tf.geometry import humans
+from spl_tf.geometry import humans, tree
 from spl_tf.io.h36m import read_h36m
 
 SETS = {  # Each set's folder, and the split that is scored.
@@ -76,6 +76,18 @@ def gait(model: Any, clips: list[spl_tf.Motion]) -> dict[str, float]:
     return {"walks": len(clips), **dict(zip(names, np.mean(rows, axis=0).tolist()))}
 
 
+def steadiness(model: Any, data: Path) -> dict[str, float]:
+    """How much the forecast at 400 ms of a still pose shakes, in mm on each axis, with 20 mm of noise on its points."""
+    clip, random = read_h36m(next(data.glob("h36m/**/S11/waiting_1.txt"))), np.random.default_rng(0)
+    parents = tree.subtree_parents(clip.skeleton.parents, humans.H36M_17)
+    deviations = []
+    for pose in clip.positions()[:: len(clip) // 8, humans.H36M_17]:
+        noisy = spl_tf.Keypoints(pose + random.normal(0, 0.02, (120, *pose.shape)), 30, parents=parents, up="y")
+        futures = spl_tf.forecast(model, [noisy[end - 60 : end] for end in range(60, 120)], 400)
+        deviations.append(np.std([future.positions()[-1] for future in futures], axis=0).mean())
+    return {"input_mm": 20, "forecast_mm": 1000 * float(np.mean(deviations))}
+
+
 def measurements(model: Any, data: Path) -> dict[str, Callable[[], Any]]:
     @functools.cache
     def dataset(folder: str) -> Any:
@@ -83,19 +95,29 @@ def measurements(model: Any, data: Path) -> dict[str, Callable[[], Any]]:
             return spl_tf.load_dataset("h36m", data / folder)
         return spl_tf.load_dataset("folder", data / folder, skip_bad=True)
 
-    def world(name: str, **options: Any) -> dict[str, Any]:
+    def world(name: str, model: Any = model, **options: Any) -> dict[str, Any]:
         folder, split = SETS[name]
         return summary(spl_tf.evaluate(model, dataset(folder), "world", split, **options))
+
+    def holding_a_noisy_pose() -> dict[str, Any]:
+        def hold(seed: np.ndarray) -> np.ndarray:
+            return seed[:, -1:].repeat(seed.shape[1], axis=1)
+
+        options: dict[str, Any] = {"returns": "positions", "points": SEVENTEEN, "noise_mm": 20}
+        return summary(spl_tf.evaluate(hold, dataset("h36m"), "world", "validation", **options))
 
     def published(protocol: str) -> dict[str, Any]:
         return summary(spl_tf.evaluate(model, dataset("h36m"), protocol))
 
     return {
         **{name: functools.partial(world, name) for name in SETS},
+        "S11 fast_spl_h36m": lambda: world("S11", spl_tf.load_model("fast_spl_h36m")),
         "S11 points": functools.partial(world, "S11", points=SEVENTEEN),
         "S11 noise": functools.partial(world, "S11", points=SEVENTEEN, noise_mm=20),
+        "S11 noise held": holding_a_noisy_pose,
         "S11 lost": functools.partial(world, "S11", points=SEVENTEEN, lost=0.2),
         **{f"{name} noise": functools.partial(world, name, noise_mm=20) for name in ("bandai", "sfu", "kard")},
+        "steadiness": lambda: steadiness(model, data),
         "gait": lambda: gait(model, walks(data)),
         "h36m_mpjpe": functools.partial(published, "h36m_mpjpe"),
         "h36m_stochastic": functools.partial(published, "h36m_stochastic"),

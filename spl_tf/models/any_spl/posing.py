@@ -5,17 +5,24 @@ Arrays are `(batch, joints, leads, ...)`, unless they are fields of a window.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from spl_tf import geometry as g
 from spl_tf.fields import POSITIONS, ROOT_POSITIONS, ROTATIONS, Frames
 from spl_tf.geometry.arrays import Tensor, indicator, namespace
 from spl_tf.geometry.tree import merge_index
 from spl_tf.models.any_spl import rigid, turns
 from spl_tf.models.any_spl.body import body_of
+from spl_tf.models.any_spl.history import LAGS, History
 from spl_tf.models.any_spl.placing import Placed, seen_in, swap_axes
 from spl_tf.models.any_spl.view import View, over_points
 from spl_tf.specs import Spec
 
 _STILL = 1e-5  # In radians or body sizes. What moves less than this in a whole seed is fixed.
+_UP = np.array([0, 0, 1], np.float32)
+_A_STRIDE_AGO = int(np.searchsorted(LAGS, 0.6))
+# In body sizes:
+_LEVEL, _LEG, _FAR = 0.03, 0.5, 1e3
 
 
 class Expected(NamedTuple):
@@ -61,6 +68,7 @@ class LastPose(NamedTuple):
         quats: Their world rotations.
         free: `(batch, joints)`: 1 for each of them that may turn, and does in the seed.
         travels: For each axis, 1 if the root moves along it. Game clips often pin it.
+        floor: The height of the floor, as `points` has heights. It is far below if the seed shows none.
         origin: The root's position.
         size: The body's.
     """
@@ -70,12 +78,13 @@ class LastPose(NamedTuple):
     quats: Tensor
     free: Tensor
     travels: Tensor
+    floor: Tensor
     origin: Tensor
     size: Tensor
 
     @classmethod
-    def of(cls, spec: Spec, seed: Frames, placed: Placed, view: View, origin: Tensor) -> "LastPose":
-        """From the seed, and what `place` and `observe` made of it."""
+    def of(cls, spec: Spec, seed: Frames, placed: Placed, past: History, view: View, origin: Tensor) -> "LastPose":
+        """From the seed, and what `place`, `read` and `observe` made of it."""
         body, xp, size = body_of(spec), namespace(placed.points), view.size[:, None, None, None]
         local = xp.take(seed[ROTATIONS], body.joints, axis=2)
         path = xp.square(placed.points[:, :, 0] / size[:, 0])
@@ -86,6 +95,7 @@ class LastPose(NamedTuple):
             quats=placed.quats[:, -1, :, None],
             free=body.free * indicator(xp.max(xp.abs(local - local[:, -1:]), axis=(1, 3)) > _STILL),
             travels=indicator(xp.stack([level, level, upward], axis=-1) > _STILL**2)[:, None, None],
+            floor=_floor(past, view.size)[:, None, None, None],
             origin=origin,
             size=size,
         )
@@ -94,12 +104,16 @@ class LastPose(NamedTuple):
         """The rotations and the root's path that come nearest to what is expected."""
         body, xp = body_of(spec), namespace(self.points)
         last, doubt = xp.take(self.points, body.tokens, axis=1), xp.square(expected.radius[..., :1])
-        moves = rigid.keep_lengths(last + expected.moves, last, doubt, body.token_tree) - last
+        targets = last + expected.moves
+        targets = targets + xp.maximum(self.floor - targets[..., 2:], 0.0) * _UP
+        moves = rigid.keep_lengths(targets, last, doubt, body.token_tree) - last
         token_of = [body.token_of[joint] for joint in body.joints]
         moves, turned, doubt = (xp.take(values, token_of, axis=1) for values in (moves, expected.turns, doubt))
         targets = self.points + moves
         turned, places = rigid.fit_turns(targets, self.points, turns.to_quat(turned), self.free, body.tree)
         path = xp.sum((targets - places) / doubt, axis=1, keepdims=True) / xp.sum(1 / doubt, axis=1, keepdims=True)
+        lowest = xp.min(places[..., 2:], axis=1, keepdims=True) + path[..., 2:]
+        path = path + xp.maximum(self.floor - lowest, 0.0) * _UP
         return {
             ROTATIONS: xp.swapaxes(self._rotations(spec, turned), 1, 2),
             ROOT_POSITIONS: self.origin + swap_axes(path * self.travels * self.size, body.upright.T)[:, 0],
@@ -117,3 +131,16 @@ class LastPose(NamedTuple):
         posed = xp.where(self.free[..., None, None] > 0, posed, held)
         whole = xp.concatenate([posed, self.rotations + xp.zeros_like(posed[:, :1])], axis=1)
         return xp.take(whole, merge_index(body.joints, spec.joints), axis=1)
+
+
+def _floor(past: History, size: Tensor) -> Tensor:
+    """The lowest that the body has been, if it stands on its legs and was no higher a stride ago, as on stairs.
+
+    Without a floor, small errors add up over several passes, and a walker sinks.
+    """
+    xp = namespace(past.points)
+    lowest = xp.min(past.points[:, :, 2], axis=1) / size[:, None]
+    lately, earlier = xp.min(lowest[:, :_A_STRIDE_AGO], axis=1), xp.min(lowest[:, _A_STRIDE_AGO:], axis=1)
+    is_known = indicator(past.staleness[:, 0, _A_STRIDE_AGO] < 0.1)
+    stands = is_known * indicator(earlier - lately < _LEVEL) * indicator(lately < -_LEG)
+    return xp.minimum(lately, earlier) - _FAR * (1 - stands)

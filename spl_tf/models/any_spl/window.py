@@ -34,12 +34,13 @@ def forecast_at(net: network.Network, spec: Spec, seed: Frames, ages: Tensor, le
     """
     body, origin = body_of(spec), placing.origin_of(spec, seed)
     placed = placing.place(spec, seed, origin)
-    view = observe(history.read(history.Seed(ages, *placing.of_tokens(spec, placed, placed))), body.token_tree)
+    past = history.read(history.Seed(ages, *placing.of_tokens(spec, placed, placed)))
+    view = observe(past, body.token_tree)
     expected = _expect(net, view, body.token_tree, leads, seed.get(NOISE))
     last: LastPoints | LastPose = (
         LastPoints.of(spec, seed, view, origin)
         if spec.pose == POSITIONS
-        else LastPose.of(spec, seed, placed, view, origin)
+        else LastPose.of(spec, seed, placed, past, view, origin)
     )
     xp = namespace(expected.radius)
     radius = xp.take(expected.radius, body.token_of, axis=1) * (
