@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from any_spl.tables import TABLES as ANY_SPL_TABLES
 
 from spl_tf.comparison.tables import markdown as table
 from spl_tf.comparison.tables import with_spread
@@ -202,6 +203,7 @@ TABLES: dict[str, Callable[[], str]] = {
     for make in (
         *(fast_spl_euler, fast_spl_mpjpe, fast_spl_heads, cmu, robustness, bvh),
         *(paper_h36m, paper_h36m_cells, paper_amass, ablation, speed, latency),
+        *ANY_SPL_TABLES,
     )
 }
 

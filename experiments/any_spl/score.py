@@ -106,9 +106,6 @@ def measurements(model: Any, data: Path) -> dict[str, Callable[[], Any]]:
         options: dict[str, Any] = {"returns": "positions", "points": SEVENTEEN, "noise_mm": 20}
         return summary(spl_tf.evaluate(hold, dataset("h36m"), "world", "validation", **options))
 
-    def published(protocol: str) -> dict[str, Any]:
-        return summary(spl_tf.evaluate(model, dataset("h36m"), protocol))
-
     return {
         **{name: functools.partial(world, name) for name in SETS},
         "S11 fast_spl_h36m": lambda: world("S11", spl_tf.load_model("fast_spl_h36m")),
@@ -119,8 +116,7 @@ def measurements(model: Any, data: Path) -> dict[str, Callable[[], Any]]:
         **{f"{name} noise": functools.partial(world, name, noise_mm=20) for name in ("bandai", "sfu", "kard")},
         "steadiness": lambda: steadiness(model, data),
         "gait": lambda: gait(model, walks(data)),
-        "h36m_mpjpe": functools.partial(published, "h36m_mpjpe"),
-        "h36m_stochastic": functools.partial(published, "h36m_stochastic"),
+        "h36m_mpjpe": lambda: summary(spl_tf.evaluate(model, dataset("h36m"), "h36m_mpjpe")),
     }
 
 
