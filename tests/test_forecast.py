@@ -139,14 +139,14 @@ def test_the_command_writes_each_format_and_never_its_input(constant, tmp_path, 
     source = tmp_path / "seed.bvh"
     write_motion(source, read(take, tmp_path)[:30])
     for name in ("next.bvh", "next.npz"):
-        predict(model, str(source), str(tmp_path / name), 400)
+        predict({"model": model, "input": source, "output": tmp_path / name, "horizon_ms": 400})
         np.testing.assert_allclose(read_motion(tmp_path / name).positions(), take.positions()[30:], atol=0.05)
         assert capsys.readouterr().out == f"Wrote {tmp_path / name}: 12 frames at 30 Hz (400 ms).\n"
-    predict(model, str(source), str(tmp_path / "next.gif"), None)
+    predict({"model": model, "input": source, "output": tmp_path / "next.gif"})
     with Image.open(tmp_path / "next.gif") as gif:
         assert gif.n_frames > 10
     (tmp_path / "link.bvh").symlink_to(source)
     for name, message in {"link.bvh": "is the input file", "next.fbx": "must end in"}.items():
         with pytest.raises(SplError, match=message):
-            predict(model, str(source), str(tmp_path / name), None)
+            predict({"model": model, "input": source, "output": tmp_path / name})
     assert len(read_motion(source)) == 30

@@ -160,7 +160,8 @@ def test_noise_and_radius_pass_through_forecast_and_export(tmp_path):
     seed = {"positions": SEEDS, "seen": np.ones((8, 5, 5), bool), "noise": SEEDS[:, 0, 0]}
     model.compile()
     future = model.forecast(seed, 3)
-    np.testing.assert_allclose(future["positions"][:, 2] - SEEDS[:, -1], SEEDS[:, 0, [0] * 5] * 3, atol=1e-5)
+    drift = seed["noise"].sum(axis=1)[:, None, None]  # The noise moves on by one place for each of the three passes.
+    np.testing.assert_allclose(future["positions"][:, 2], SEEDS[:, -1] + drift, atol=1e-5)
     assert future["radius"].shape == (8, 3, 5, 2)
     model.export(tmp_path / "served")
     served = tf.saved_model.load(str(tmp_path / "served"))
