@@ -1,17 +1,16 @@
 """One seed's forecast, worked out as far as it is asked for."""
 
-import functools
 import math
 
 import numpy as np
 
-from spl_tf import geometry, limits
+from spl_tf import limits
 from spl_tf.errors import SplError, choose
 from spl_tf.fields import ACTION, NOISE, POSITIONS, RADIUS, ROOT_POSITIONS, ROTATIONS, SEEN, Frames
-from spl_tf.geometry import tree
 from spl_tf.geometry.interpolation import lerp, radius_at_level
 from spl_tf.geometry.sequences import continue_points
 from spl_tf.serving.binding import Binding
+from spl_tf.serving.folding import fold_into_root
 
 
 class Timeline:
@@ -43,7 +42,7 @@ class Timeline:
             seed = {POSITIONS: np.nan_to_num(poses[:, binding.joints] - self._origin) / binding.scale, SEEN: seen}
         else:
             self._origin = np.zeros(3) if path is None else path[-1]
-            seed = {ROTATIONS: _folded(poses, binding)[:, binding.joints]}
+            seed = {ROTATIONS: fold_into_root(poses, binding.skeleton.parents, binding.root)[:, binding.joints]}
             if path is not None:
                 seed[ROOT_POSITIONS] = (path - self._origin) / binding.scale
         if action is not None:
@@ -93,16 +92,3 @@ class Timeline:
             radius[:, :, binding.joints] = binding.scale * future[RADIUS]
             result[RADIUS] = np.concatenate([radius[:1], radius])
         return result
-
-
-def _folded(rotations: np.ndarray, binding: Binding) -> np.ndarray:
-    """The same poses in the world, with the joints above the root held in their last pose, as models expect them."""
-    above = tree.ancestors(binding.skeleton.parents)[binding.root][::-1] if binding.root else []
-    if not np.ptp(rotations[:, above], axis=0).any():
-        return rotations
-    *turns, own = geometry.rotvec_to_rotmat(rotations[:, [*above, binding.root]]).swapaxes(0, 1)
-    carrier = functools.reduce(np.matmul, turns)
-    folded = rotations.copy()
-    folded[:, above] = rotations[-1, above]
-    folded[:, binding.root] = geometry.rotmat_to_rotvec(carrier[-1].T @ carrier @ own)
-    return folded
