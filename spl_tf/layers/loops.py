@@ -35,7 +35,12 @@ def scan(
         return state, [tf.stack(series[::direction]) for series in zip(*collected)]
 
     length = static or tf.shape(inputs[0])[0]
-    examples = step(state, [x[0] for x in inputs])[1]  # Only traced, for its types and shapes.
+    first = [x[0] for x in inputs]
+    if static is None and not weights:  # An export's open horizon. One trace gives both the shapes and the loop's body.
+        traced = tf.function(step, autograph=False).get_concrete_function(state, first)
+        step, examples = traced, traced.structured_outputs[1]
+    else:
+        examples = step(state, first)[1]  # Only traced, for its types and shapes.
 
     values = [(weight, tf.identity(weight.value)) for weight in weights]
 

@@ -13,7 +13,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from spl_tf import files, limits
 from spl_tf.errors import SplError
-from spl_tf.fields import ACTION, FIELDS, NOISE, POSITIONS, ROOT_POSITIONS, SEEN, Frames
+from spl_tf.fields import ACTION, FIELDS, NOISE, POSITIONS, ROOT_POSITIONS, ROTATIONS, SEEN, Frames
 from spl_tf.geometry.arrays import Tensor
 
 _WRITTEN = re.compile(r"saved_model\.pb|fingerprint\.pb|assets|variables(/variables\.(index|data-\d+-of-\d+))?")
@@ -60,43 +60,62 @@ def seed_signature(model: Any, names: Iterable[str], batch: int | None = None) -
 
 
 def write(model: Any, path: Path) -> None:
-    """Writes a forecaster with the signatures that docs/serving.md describes, to a `path` from `staged`."""
+    """Writes a forecaster with the signatures that docs/export.md describes, to a `path` from `staged`."""
     model.build_layers()
     spec, pose, predicted = model.spec, model.reads[0], model.writes[0]
-    inputs = seed_signature(model, model.reads) | {"horizon": tf.TensorSpec((), tf.int32, "horizon")}
+    inputs = seed_signature(model, model.reads) | {
+        # A server stacks every input along a batch axis, so the horizon may have one.
+        "horizon": tf.TensorSpec(None, tf.int32, "horizon"),
+        "row": tf.TensorSpec((None,), tf.int32, "row"),
+    }
+    as_json = json.dumps(spec.to_dict())
 
     def checked(seed: Frames) -> Frames:  # A server does not check shapes itself.
         return {name: tf.ensure_shape(values, inputs[name].shape) for name, values in seed.items()}
 
+    any_frames = [tf.TensorSpec(FIELDS[name].shape(None, None, spec.joints)) for name in (ROTATIONS, ROOT_POSITIONS)]
+
+    @tf.function(input_signature=any_frames, autograph=False)  # Traced once for all signatures.
+    def positions(rotations: Tensor, path: Tensor) -> Tensor:
+        return spec.positions({ROTATIONS: rotations, ROOT_POSITIONS: path})
+
     def forecast(horizon: Tensor, **seed: Tensor) -> Frames:
-        message = f"The horizon must be 1 to {limits.MAX_HORIZON} frames."
-        with tf.control_dependencies([tf.Assert((horizon > 0) & (horizon <= limits.MAX_HORIZON), [message])]):
-            future = model.extend(checked(seed), tf.identity(horizon))
-        return {**future, POSITIONS: spec.positions(future)}
+        shortest, longest = tf.reduce_min(horizon), tf.reduce_max(horizon)
+        is_valid = (shortest > 0) & (shortest <= longest) & (longest <= limits.MAX_HORIZON)
+        with tf.control_dependencies([tf.Assert(is_valid, [f"The horizon must be 1 to {limits.MAX_HORIZON} frames."])]):
+            future = model.extend(checked(seed), tf.identity(longest))
+        if POSITIONS not in future and ROTATIONS in future:
+            path = future.get(ROOT_POSITIONS, tf.zeros_like(future[ROTATIONS][:, :, 0]))
+            future[POSITIONS] = positions(future[ROTATIONS], path)
+        return future
 
-    def traced(function: Callable[..., Frames], *names: str) -> Any:
-        return tf.function(function, autograph=False).get_concrete_function(**{name: inputs[name] for name in names})
+    def traced(function: Callable[..., Any], *names: str, xla: bool | None = None) -> Any:
+        wrapped = tf.function(function, autograph=False, jit_compile=xla)
+        return wrapped.get_concrete_function(**{name: inputs[name] for name in names})
 
-    def one_window(**seed: Tensor) -> Frames:
-        return {predicted: model.extend(seed[pose], spec.horizon)}
-
+    # Tracing the model is most of an export's time, so three entry points share this one trace.
+    pose_alone = traced(lambda **seed: {predicted: model.extend(checked(seed)[pose], spec.horizon)}, pose)
     module = tf.Module()
-    module.serve = tf.function(
-        lambda values: model.extend(checked({pose: values})[pose], spec.horizon), [inputs[pose]], autograph=False
-    )
+    module.serve = tf.function(lambda values: pose_alone(**{pose: values})[predicted], [inputs[pose]], autograph=False)
     usual = ["horizon", pose, *(name for name in (SEEN, ACTION) if name in model.reads)]
     signatures = {
-        "serving_default": traced(lambda **seed: {predicted: module.serve(seed[pose])}, pose),
-        "one_window": tf.function(one_window, jit_compile=True, autograph=False).get_concrete_function(
-            **seed_signature(model, [pose], batch=1)
-        ),
-        "forecast": traced(forecast, *usual),
-        "spec": traced(lambda: {"spec": tf.constant(json.dumps(spec.to_dict()))}),
+        "serving_default": pose_alone,
+        "one_window": traced(lambda **seed: pose_alone(**seed), pose, xla=True),
+        "spec": traced(lambda: {"spec": tf.constant(as_json)}),
+        # A server cannot call a signature that has no input.
+        "describe": traced(lambda row: {"spec": tf.fill(tf.shape(row), as_json)}, "row"),
     }
-    if ROOT_POSITIONS in model.reads:
+
+    def pinned(**seed: Tensor) -> Frames:
+        future = signatures["forecast_with_root"](**seed, root_positions=tf.zeros_like(seed[pose][:, :, 0]))
+        return {name: values for name, values in future.items() if name != ROOT_POSITIONS}
+
+    has_root = ROOT_POSITIONS in model.reads
+    if has_root:
         signatures["forecast_with_root"] = traced(forecast, *usual, ROOT_POSITIONS)
+    signatures["forecast"] = traced(pinned if has_root and model.pins_missing_root else forecast, *usual)
     if NOISE in model.reads:
-        signatures["sample"] = traced(forecast, *inputs)
+        signatures["sample"] = traced(forecast, "horizon", *model.reads)
     # Only the weights that a forecast reads: no optimizer, no discriminators.
     module.weights = list({id(v): v for function in signatures.values() for v in function.variables}.values())
     tf.saved_model.save(module, str(path), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
