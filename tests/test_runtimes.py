@@ -39,6 +39,15 @@ def test_another_runtime_gives_the_models_forecast(tmp_path, name, sizes, format
         np.testing.assert_allclose(found[key], expected, atol=1e-4)
 
 
+def test_a_lost_keypoint_does_not_spread_through_an_onnx_file(tmp_path):
+    pytest.importorskip("onnxruntime")
+    model, points = spl_tf.create_model("zero_velocity", SPEC.replace(pose="positions")), STEPS[:, :, :3].copy()
+    points[:, -2:, 1] = np.nan
+    export(model, tmp_path / "points.onnx", "onnx")
+    found = load_exported(tmp_path / "points.onnx", "onnx")({"positions": points})["positions"]
+    np.testing.assert_allclose(found, model(points), atol=1e-5, equal_nan=False)
+
+
 @pytest.fixture(scope="module")
 def exported(still, tmp_path_factory):
     path = tmp_path_factory.mktemp("export") / "served"

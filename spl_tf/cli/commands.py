@@ -22,7 +22,6 @@ from spl_tf.errors import SplError
 from spl_tf.evaluation.protocols import get_protocol
 from spl_tf.models.loading import pretrained_names
 from spl_tf.models.own import names_code
-from spl_tf.serving.binding import clip_spec
 from spl_tf.training import Config, folder
 
 __all__ = ["compare", "evaluate", "export", "models", "predict", "prepare", "train"]
@@ -165,11 +164,9 @@ def export(given: Flags) -> None:
     kind = given.get("format", "saved_model")
     folder.check_spares_runs(given["output"])
     model = spl_tf.load_model(given["model"])
-    if "like" in given:
-        if not hasattr(model, "for_spec"):
-            raise SplError(f"{given['model']} has a rig of its own, so it does not take --like.")
-        model = model.for_spec(clip_spec(read_clip(given["like"], given)))
-    spl_tf.serving.export(model, given["output"], kind, root_motion=given.get("root_motion", False))
+    like = read_clip(given["like"], given) if "like" in given else None
+    switches = {name: given.get(name, False) for name in ("root_motion", "sampling")}
+    spl_tf.serving.export(model, given["output"], kind, like=like, **switches)
     print(f"Wrote {given['output']} ({kind}).")
 
 

@@ -50,7 +50,7 @@ COMMANDS = {
     ),
     "export": Command(
         "Write a model for serving.",
-        (*_MODEL, "output", "format", "root_motion", "like", *_READING),
+        (*_MODEL, "output", "format", "root_motion", "sampling", "like", *_READING),
         ("model", "output"),
     ),
     "prepare": Command("Read a dataset's files now, and say what was found.", _DATA, ("dataset",)),
@@ -118,8 +118,9 @@ def define() -> flags.FlagValues:
         "output",
         "What to write. `predict` takes a motion file or a .gif; `compare`, a .md, .csv, .tex or .png.",
     )
-    add(flags.DEFINE_enum, "format", "What to export (saved_model).", ["saved_model", "onnx", "litert"])
+    add(flags.DEFINE_enum, "format", "What to export (saved_model).", ["saved_model", "onnx", "litert", "engine"])
     add(switch, "root_motion", "onnx, litert: also take and return root positions.")
+    add(switch, "sampling", "onnx, litert, engine: also take noise, and return a sampled future.")
     return values
 
 

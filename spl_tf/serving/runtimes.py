@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import importlib
-import json
 import logging
 import mmap
 import os
@@ -15,23 +14,27 @@ from typing import Any
 
 import numpy as np
 
-from spl_tf import geometry
 from spl_tf.errors import SplError, choose
-from spl_tf.fields import POSITIONS, ROOT_POSITIONS, ROTATIONS
+from spl_tf.fields import NOISE, POSITIONS, ROOT_POSITIONS, ROTATIONS, Frames
 from spl_tf.files import PathLike, staged
-from spl_tf.specs import Spec
+from spl_tf.io import Clip
+from spl_tf.serving import engine, onnx_file, trials
+from spl_tf.serving.binding import bind
 
 Arrays = dict[str, np.ndarray]
 Runner = Callable[[Arrays], Arrays]
 
 _TOLERANCE = 1e-3  # Radians, or the skeleton's longest bone. Rounding stays far below it, and a wrong op far above.
 _ONNX_OPSET = 17
+_ENGINE_OPSET = 15  # The newest that every release of Unity's importer promises to read.
 _OUTPUT = "future_"  # In ONNX an output cannot have an input's name.
 
 
-def _optional(module: str, extra: str) -> ModuleType:
+def _require(extra: str, *modules: str) -> ModuleType:
+    """Imports the modules that an extra installs, and returns the last."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
-        return importlib.import_module(module)
+        return [importlib.import_module(module) for module in modules][-1]
     except ImportError as error:
         raise SplError(f"The {extra} format needs an extra ({error}): pip install 'spl_tf[{extra}]'") from None
 
@@ -47,23 +50,30 @@ def _quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def _traced(model: Any, example: Arrays, batch: int | None) -> tuple[Any, list[Any]]:
-    """The forecast as a `tf.function` of named tensors, and its signature."""
+def _traced(model: Any, example: Arrays, batch: int | None) -> Any:
+    """The forecast as a `tf.function` of named tensors."""
     import keras
-    import tensorflow as tf
 
     from spl_tf.models.core.saved_model import seed_signature
 
     weights = [(weight, weight.numpy()) for weight in model.weights]
-    signature = list(seed_signature(model, example, batch).values())
 
-    def serve(*tensors: Any) -> dict[str, Any]:
+    def forecast(seed: Frames) -> Frames:
         # The weights go in as constants: LiteRT's converter would leave Keras's variables in the file, without values.
         with keras.StatelessScope(weights):
-            future = model.extend(dict(zip(example, tensors)), model.spec.horizon)
-        return {_OUTPUT + name: value for name, value in future.items()}
+            return model.extend(seed, model.spec.horizon)
 
-    return tf.function(serve, input_signature=signature, autograph=False), signature
+    return _named(forecast, {name: tensor.shape for name, tensor in seed_signature(model, example, batch).items()})
+
+
+def _named(forecast: Callable[[Frames], Frames], shapes: dict[str, Any]) -> Any:
+    """A `tf.function` of float32 tensors with these names and shapes."""
+    import tensorflow as tf
+
+    def serve(*tensors: Any) -> Frames:
+        return {_OUTPUT + name: value for name, value in forecast(dict(zip(shapes, tensors))).items()}
+
+    return tf.function(serve, [tf.TensorSpec(shape, name=name) for name, shape in shapes.items()], autograph=False)
 
 
 def _write_saved_model(model: Any, path: Path, example: Arrays) -> None:
@@ -73,17 +83,21 @@ def _write_saved_model(model: Any, path: Path, example: Arrays) -> None:
 
 
 def _write_onnx(model: Any, path: Path, example: Arrays) -> None:
-    convert, onnx = _optional("tf2onnx.convert", "onnx"), _optional("onnx", "onnx")
-    proto, _ = convert.from_function(*_traced(model, example, None), opset=_ONNX_OPSET)
-    onnx.helper.set_model_props(proto, {"spl_tf_spec": json.dumps(model.spec.to_dict())})
-    onnx.save(proto, path)
+    _require("onnx", "tf2onnx", "onnxruntime")
+    onnx_file.write(_traced(model, example, None), path, model.spec, _ONNX_OPSET)
+
+
+def _write_engine(model: Any, path: Path, example: Arrays) -> None:
+    _require("onnx", "tf2onnx", "onnxruntime")
+    forecast = partial(engine.forecast_from_frames, model.predictor(model.spec).net, model.spec)
+    onnx_file.write(_named(forecast, engine.shapes_of(example)), path, model.spec, _ENGINE_OPSET)
 
 
 def _write_litert(model: Any, path: Path, example: Arrays) -> None:
     import tensorflow as tf
 
-    _optional("ai_edge_litert.interpreter", "litert")
-    function = _traced(model, example, 1)[0].get_concrete_function()
+    _require("litert", "ai_edge_litert.interpreter")
+    function = _traced(model, example, 1).get_concrete_function()
     path.write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module()).convert())
 
 
@@ -95,17 +109,14 @@ def _load_saved_model(path: Path, threads: int | None) -> Runner:
 
 
 def _load_onnx(path: Path, threads: int | None) -> Runner:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    runtime = _optional("onnxruntime", "onnx")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads or 0, 3
-    session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    _require("onnx", "onnxruntime")
+    session = onnx_file.open_session(path, threads)
     names = [output.name.removeprefix(_OUTPUT) for output in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(None, inputs)))
 
 
 def _load_litert(path: Path, threads: int | None) -> Runner:
-    interpreter = _optional("ai_edge_litert.interpreter", "litert").Interpreter(str(path), num_threads=threads)
+    interpreter = _require("litert", "ai_edge_litert.interpreter").Interpreter(str(path), num_threads=threads)
     runner = interpreter.get_signature_runner()
     return lambda inputs: {name.removeprefix(_OUTPUT): value for name, value in runner(**inputs).items()}
 
@@ -132,73 +143,63 @@ class _Format:
     stage: Callable[[Path], contextlib.AbstractContextManager[Path]]
     write: Callable[[Any, Path, Arrays], None]
     load: Callable[[Path, int | None], Runner]
-    batch: int  # The size that an export is checked at.
+    trial: Callable[[Any, set[str]], trials.Trial]
 
 
 _FORMATS = {
-    "saved_model": _Format(_staged_folder, _write_saved_model, _load_saved_model, batch=2),
-    "onnx": _Format(partial(_staged_file, ".onnx"), _write_onnx, _load_onnx, batch=2),
-    "litert": _Format(partial(_staged_file, ".tflite"), _write_litert, _load_litert, batch=1),
+    "saved_model": _Format(_staged_folder, _write_saved_model, _load_saved_model, trials.of_pose),
+    "onnx": _Format(partial(_staged_file, ".onnx"), _write_onnx, _load_onnx, partial(trials.of_windows, batch=2)),
+    "litert": _Format(partial(_staged_file, ".tflite"), _write_litert, _load_litert, trials.of_windows),
+    "engine": _Format(partial(_staged_file, ".onnx"), _write_engine, _load_onnx, trials.of_frames),
 }
 FORMATS = tuple(_FORMATS)
 
 
-def _example(spec: Spec, pose: str, batch: int, root_motion: bool) -> Arrays:
-    """Seeds in which every joint sways, and the root strolls."""
-    random = np.random.default_rng(0)
-    rest, phase, speed = random.uniform(-1, 1, (3, batch, 1, spec.joints, 3))
-    seconds = np.arange(spec.seed_frames)[:, None] / spec.fps
-    example = {ROTATIONS: 0.3 * rest + 0.2 * np.sin(3 * phase + 4 * speed * seconds[..., None])}
-    if root_motion:
-        example[ROOT_POSITIONS] = speed[:, :, 0] * seconds * _longest_bone(spec)
-    if pose == POSITIONS:
-        example = {POSITIONS: spec.positions(example)}
-    return {name: value.astype(np.float32) for name, value in example.items()}
+def _on_rig(model: Any, like: Clip | None) -> Any:
+    if like is not None:
+        if not hasattr(model, "for_spec"):
+            raise SplError("This model has a rig of its own, so it does not take a clip to be like.")
+        return model.for_spec(bind(model, like).spec)
+    if model.spec is None:
+        raise SplError("This model has no rig of its own. Name a clip on the rig with `like=clip`, or --like=CLIP.")
+    return model
 
 
-def _longest_bone(spec: Spec) -> float:
-    return np.linalg.norm(spec.skeleton.offsets, axis=-1).max() or 1.0
-
-
-def _difference(found: Arrays, expected: Arrays, spec: Spec) -> float:
-    """The largest difference between two forecasts, in radians or in longest bones."""
-    if any(name not in found or found[name].shape != value.shape for name, value in expected.items()):
-        return np.inf
-    differences = [
-        geometry.angle_between_rotvecs(found[name], value).max()
-        if name == ROTATIONS
-        else np.abs(found[name] - value).max() / _longest_bone(spec)
-        for name, value in expected.items()
-    ]
-    return float(np.max(differences))
-
-
-def export(model: Any, path: PathLike, format: str = "saved_model", *, root_motion: bool = False) -> float:
+def export(
+    model: Any,
+    path: PathLike,
+    format: str = "saved_model",
+    *,
+    like: Clip | None = None,
+    root_motion: bool = False,
+    sampling: bool = False,
+) -> float:
     """Writes a model for serving, once the format's own runtime has given the same forecast as the model.
 
     Args:
         model: A forecaster.
         path: A folder for "saved_model", and a file otherwise. An earlier export there is replaced.
-        format: "saved_model", "onnx" (any batch size) or "litert" (batch size 1).
-        root_motion: Whether an ONNX or LiteRT file also takes and returns `root_positions`. A SavedModel offers both.
+        format: "saved_model", "onnx" (any batch size), "litert" (batch size 1), or "engine": an ONNX graph of
+            `any_spl` that takes one person's raw frames, and gives the pose at any lead.
+        like: For a model without a rig, a clip that has the rig and the rate to export it for.
+        root_motion: Whether an "onnx" or "litert" file also takes and returns `root_positions`. The others always can.
+        sampling: Whether a file also takes `noise`, and returns a sampled future. A SavedModel offers both.
 
     Returns:
         The largest difference that the check found, in radians.
     """
     import tensorflow as tf
 
-    if model.spec is None:
-        raise SplError("This model has no rig of its own. Export `model.for_spec(spec)`, or give --like=CLIP.")
-    chosen, is_saved_model = choose(_FORMATS, format, "format"), format == "saved_model"
-    example = _example(model.spec, model.reads[0], chosen.batch, root_motion and not is_saved_model)
+    chosen, model = choose(_FORMATS, format, "format"), _on_rig(model, like)
+    if sampling and NOISE not in model.reads:
+        raise SplError(f"{model.name} cannot sample futures. any_spl_human can.")
+    optional = {name for name, wanted in {ROOT_POSITIONS: root_motion, NOISE: sampling}.items() if wanted}
     # On the CPU, since a GPU's reduced precision alone can exceed the tolerance.
     with chosen.stage(Path(path).expanduser()) as draft, _quiet(), tf.device("CPU"):
         model.build_layers()
-        expected = {name: np.asarray(value) for name, value in model.extend(example, model.spec.horizon).items()}
-        if is_saved_model:  # Its default signature gives the pose alone.
-            expected = {model.writes[0]: expected[model.writes[0]]}
-        chosen.write(model, draft, example)
-        difference = _difference(chosen.load(draft, None)(example), expected, model.spec)
+        trial = chosen.trial(model, optional)
+        chosen.write(model, draft, trial.inputs)
+        difference = trials.difference(chosen.load(draft, None)(trial.inputs), trial.expected, model.spec)
         if not difference <= _TOLERANCE:
             raise SplError(
                 f"The {format} export's forecast differs from the model's by {difference:.2g} rad, "
