@@ -139,6 +139,7 @@ class AnySplOnRig(Forecaster):
     settings_class = Settings
     settings: Settings
     xla_on_cpu = True
+    pins_missing_root = True
     levels = curves.LEVELS
     noise_size = network.NOISE
 
