@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from spl_tf.errors import SplError
-from spl_tf.models.loading import load_model
 from spl_tf.models.zoo import BASELINES
 from spl_tf.training import folder
 
@@ -30,9 +29,7 @@ def open_entrant(model: Any) -> Any:
     """Opens a stored model. An object, a function and a baseline's name, which needs a spec first, stay as they are."""
     if not _is_stored(model) or (model in BASELINES and not Path(model).exists()):
         return model
-    opened = load_model(model)
-    folder.recall_training_clips(opened, model)
-    return opened
+    return folder.load_model(model)
 
 
 def _is_stored(model: Any) -> bool:

@@ -68,15 +68,14 @@ def earlier_data(path: files.PathLike, config: Config | None = None) -> Dataset 
 def load_model(name_or_path: files.PathLike) -> Any:
     """Opens a pretrained name, a run folder or a .keras file, compiled. No code in the file is run."""
     model = loading.load_model(name_or_path)
-    recall_training_clips(model, name_or_path)
+    if not model.trained_on:
+        _recall_training_clips(model, loading.find_model(name_or_path).resolve())
     return model
 
 
-def recall_training_clips(model: Any, path: files.PathLike) -> None:
+def _recall_training_clips(model: Any, file: Path) -> None:
     """A model from the first release has no `trained_on`. This fills it in from its run and those that it came from."""
-    if model.trained_on:
-        return
-    file, visited = loading.find_model(path).resolve(), set()
+    visited = set()
     with contextlib.suppress(SplError):  # Those folders may be gone.
         while file.name == MODEL_FILE and file not in visited and (run := read_config(file.parent)):
             visited.add(file)
