@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spl_tf import geometry
+from spl_tf import geometry as g
 from spl_tf.geometry import tree
+from spl_tf.geometry.arrays import Tensor, namespace
 from spl_tf.rigs import bones
 
 _LONG = 0.25  # Of the size of what hangs on it. From the floor to a standing person's hips is 0.45.
@@ -39,17 +40,19 @@ def find_root(parents: Sequence[int], points: np.ndarray) -> int:
     return trunk[0]
 
 
-def fold_into_root(parents: Sequence[int], root: int, rotations: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """Rotations `(frames, joints, 3)` that turn the body as these do, while the joints above `root` keep `held`."""
-    above = tree.ancestors(parents)[root][::-1]
-    if (rotations[:, above] == held[above]).all():
+def fold_into_root(rotations: Tensor, parents: Sequence[int], root: int, held: Tensor) -> Tensor:
+    """Rotations `(frames, joints, 3)` that turn the body alike, while the joints above `root` keep the pose `held`.
+
+    Models take those joints to stand still. It runs on tensors too.
+    """
+    xp, above = namespace(rotations), tree.ancestors(parents)[root][::-1] if root else []
+    if not above or (xp is np and (rotations[:, above] == held[above]).all()):
         return rotations
-    in_world = functools.reduce(np.matmul, geometry.rotvec_to_rotmat(rotations[:, [*above, root]]).swapaxes(0, 1))
-    carrier = functools.reduce(np.matmul, geometry.rotvec_to_rotmat(held[above]))
-    folded = rotations.copy()
-    folded[:, above] = held[above]
-    folded[:, root] = geometry.rotmat_to_rotvec(carrier.T @ in_world)
-    return folded
+    in_world = functools.reduce(g.quat_multiply, (g.rotvec_to_quat(rotations[:, joint]) for joint in (*above, root)))
+    carrier = functools.reduce(g.quat_multiply, (g.rotvec_to_quat(held[joint : joint + 1]) for joint in above))
+    own = g.quat_to_rotvec(g.quat_multiply(g.quat_conjugate(carrier), in_world))
+    joints = np.arange(len(parents))[:, None]
+    return xp.where(joints == root, own[:, None], xp.where(np.isin(joints, above), held[None], rotations))
 
 
 def _trunk(parents: Sequence[int], lengths: np.ndarray) -> tuple[list[int], bool]:

@@ -8,14 +8,13 @@ from collections.abc import Callable
 import numpy as np
 
 from spl_tf import geometry as g
-from spl_tf import limits
+from spl_tf import limits, rigs
 from spl_tf.fields import NOISE, POSITIONS, ROOT_POSITIONS, ROTATIONS, SEEN, Frames
 from spl_tf.geometry.arrays import Tensor, dot, indicator, namespace
 from spl_tf.models.any_spl import curves, history
 from spl_tf.models.any_spl.network import Network
 from spl_tf.models.any_spl.window import forecast_at
 from spl_tf.serving.binding import SEED_SECONDS
-from spl_tf.serving.folding import fold_into_root
 from spl_tf.specs import Spec
 
 AGES, LEAD = "ages_ms", "lead_ms"
@@ -81,7 +80,8 @@ def _frames_to_read(ages: Tensor) -> tuple[Tensor, Tensor]:
 def _from_rotations(forecast: Callable[[Frames], Frames], spec: Spec, quats: Tensor, path: Tensor) -> Frames:
     quats = _filled(quats, _are_rotations(quats))
     path = _filled(path[:, None], _finite(path)[:, None])[:, 0]
-    rotations = fold_into_root(g.quat_to_rotvec(quats), spec.skeleton.parents, spec.root)
+    rotations = g.quat_to_rotvec(quats)
+    rotations = rigs.fold_into_root(rotations, spec.skeleton.parents, spec.root, held=rotations[-1])
     future = forecast({ROTATIONS: rotations, ROOT_POSITIONS: path})
     posed = g.rotvec_to_quat(future[ROTATIONS])
     return future | {ROTATIONS: posed * (1 - 2 * indicator(dot(posed, quats[-1]) < 0))}

@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from spl_tf import limits
+from spl_tf import limits, rigs
 from spl_tf.errors import SplError, choose
 from spl_tf.fields import ACTION, NOISE, POSITIONS, RADIUS, ROOT_POSITIONS, ROTATIONS, SEEN, Frames
 from spl_tf.geometry.interpolation import lerp, radius_at_level
 from spl_tf.geometry.sequences import continue_points
 from spl_tf.serving.binding import Binding
-from spl_tf.serving.folding import fold_into_root
 
 
 class Timeline:
@@ -42,7 +41,8 @@ class Timeline:
             seed = {POSITIONS: np.nan_to_num(poses[:, binding.joints] - self._origin) / binding.scale, SEEN: seen}
         else:
             self._origin = np.zeros(3) if path is None else path[-1]
-            seed = {ROTATIONS: fold_into_root(poses, binding.skeleton.parents, binding.root)[:, binding.joints]}
+            folded = rigs.fold_into_root(poses, binding.skeleton.parents, binding.root, held=poses[-1])
+            seed = {ROTATIONS: folded[:, binding.joints]}
             if path is not None:
                 seed[ROOT_POSITIONS] = (path - self._origin) / binding.scale
         if action is not None:

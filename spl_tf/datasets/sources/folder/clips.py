@@ -16,7 +16,7 @@ def stored_arrays(clip: io.Clip, fps: float, frames: int, root: int, scale: floa
         rows = np.arange(first, min(first + _CHUNK_FRAMES, frames))
         part = clip.at(rows * frame_step(clip.fps, fps), fps)
         if isinstance(part, io.Motion) and isinstance(clip, io.Motion):
-            poses[rows] = rigs.fold_into_root(clip.skeleton.parents, root, part.rotations, clip.rotations[0])
+            poses[rows] = rigs.fold_into_root(part.rotations, clip.skeleton.parents, root, held=clip.rotations[0])
             path[rows] = part.positions()[:, root] if root else part.root_positions
         else:
             poses[rows], path[rows] = scale * part.positions(), part.positions()[:, root]
