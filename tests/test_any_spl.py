@@ -12,6 +12,7 @@ from spl_tf.geometry.spanning import infer_parents
 from spl_tf.models.any_spl import history
 from spl_tf.models.any_spl.predictor import Stored
 from spl_tf.models.loading import find_model
+from spl_tf.serving.binding import clip_spec
 
 HEIGHT = 1.7
 MODEL = Stored.read(find_model("any_spl_human"))
@@ -115,6 +116,12 @@ def test_a_pinned_root_and_a_joint_that_never_turns_stay_as_they_are():
     np.testing.assert_allclose(future.root_positions[:, :2], 0, atol=1e-6)
     assert np.ptp(future.root_positions[:, 2]) > 0.005
     np.testing.assert_allclose(future.rotations[:, SEED.names.index("left_collar")], 0, atol=1e-6)
+
+
+def test_an_excluded_root_does_not_turn():
+    spec = clip_spec(SEED).replace(modelled=range(1, 22))
+    future = MODEL.predictor(spec).forecast({"rotations": SEED.rotations[None]})["rotations"][0]
+    assert np.ptp(future[:, 0], axis=0).max() == 0 < np.ptp(future[:, 1], axis=0).max()
 
 
 def test_a_walk_goes_on_for_three_seconds_with_its_feet_on_the_floor():

@@ -69,7 +69,7 @@ def any_radius() -> str:
 def any_behaviour() -> str:
     gait, steadiness = (load("scores")[name] for name in ("gait", "steadiness"))
     rows = [
-        ["The lowest joint's farthest distance from the floor over 3 s, as a share of the height", f"{gait['floor']:.1%}"],
+        ["The lowest joint's worst distance from the floor in 3 s, over the height", f"{gait['floor']:.1%}"],
         ["The same in the true walks", f"{gait['true_floor']:.1%}"],
         ["The limbs' pace in the third second, over the true pace", f"{gait['pace']:.2f}"],
         ["The same in sampled futures", f"{gait['sampled_pace']:.2f}"],

@@ -67,7 +67,7 @@ def body_of(spec: Spec) -> Body:
         token_tree=_tree(spec, seen),
         token_of=token_of,
         reach=np.linalg.norm(rest - rest[seen][token_of], axis=-1).astype(np.float32),
-        free=np.isin(joints, [root, *spec.modelled]).astype(np.float32),
+        free=np.isin(joints, spec.modelled if spec.holds_root else [root, *spec.modelled]).astype(np.float32),
         frames=(spec.seed_frames - 1 - back).tolist(),
         ages=(back / spec.fps).astype(np.float32)[None],
         upright=rigs.upright(spec.up).astype(np.float32),

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from spl_tf import rigs
 from spl_tf.geometry import Skeleton, tree
 
 _HAND = 0.15  # Of the longest path through the rig. What fans out within this reach is fingers, or a face.
 _ON_THE_BONE = 0.12  # Of a bone's length. A branch that keeps this close to another bone only twists about it.
-_COINCIDENT = 0.005  # Of the longest path.
+_COINCIDENT = 0.005  # Of half of all the bones' length.
 
 
 def body_joints(skeleton: Skeleton, root: int) -> list[int]:
@@ -21,17 +22,13 @@ def body_joints(skeleton: Skeleton, root: int) -> list[int]:
         if skeleton.parents[joint] >= 0:
             children[skeleton.parents[joint]].insert(0, joint)
 
-    def longest_path(joint: int) -> float:
-        through = sum(sorted(lengths[child] + reach[child] for child in children[joint])[-2:])
-        return max([through, *map(longest_path, children[joint])])
-
     def twists(joint: int, sibling: int) -> bool:
         bone, length = offsets[sibling], lengths[sibling]
         along = np.clip(offsets[joint] @ bone / max(length**2, 1e-30), 0, 1)
         beside = np.linalg.norm(offsets[joint] - along * bone) < _ON_THE_BONE * length
         return bool(beside and lengths[joint] + reach[joint] <= 1.01 * length and reach[sibling] > reach[joint])
 
-    hand = _HAND * longest_path(root)
+    hand = _HAND * rigs.body_size(skeleton.parents, rigs.rest_points(skeleton), root)
     kept = [root]
     for joint in kept:
         branches = children[joint]

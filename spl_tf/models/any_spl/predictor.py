@@ -14,6 +14,7 @@ from spl_tf.models.any_spl import curves, network
 from spl_tf.models.any_spl.body import body_of
 from spl_tf.models.any_spl.window import fields_of, forecast_frames
 from spl_tf.models.core import windows
+from spl_tf.models.core.batching import in_batches
 from spl_tf.specs import Spec
 
 _TOKENS_AT_ONCE = 1024  # More would leave the processor's cache.
@@ -39,17 +40,13 @@ class Predictor:
         seed = windows.as_arrays(seed, self.reads, self.spec, horizon)
         if self.reads[0] not in seed:
             seed[POSITIONS] = self.spec.positions(seed)
-        size = min(batch_size, _TOKENS_AT_ONCE // len(body_of(self.spec).tokens) + 1)
-        parts = [
-            forecast_frames(self.net, self.spec, _rows(seed, start, size) | noise, int(horizon))
-            for start in range(0, windows.count(seed), size)
-        ]
-        future = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+        def run(batch: Frames) -> Frames:
+            return forecast_frames(self.net, self.spec, batch | noise, int(horizon))
+
+        size = min(batch_size, windows.count(seed), _TOKENS_AT_ONCE // len(body_of(self.spec).tokens) + 1)
+        future = in_batches(run, seed, size, pad=False)
         return future if isinstance(inputs, dict) else future[self.writes[0]]
-
-
-def _rows(window: Frames, start: int, count: int) -> Frames:
-    return {name: values[start : start + count] for name, values in window.items()}
 
 
 @dataclasses.dataclass(frozen=True)

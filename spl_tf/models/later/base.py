@@ -8,7 +8,7 @@ import numpy as np
 import scipy.fft
 from keras import ops
 
-from spl_tf import fields
+from spl_tf import fields, rigs
 from spl_tf.errors import SplError, choose
 from spl_tf.fields import BODY_POSITIONS, POSITIONS, ROTATIONS, SEEN, Frames
 from spl_tf.geometry.arrays import Tensor, norm
@@ -17,7 +17,7 @@ from spl_tf.layers.structured import HEADS
 from spl_tf.models.core.forecaster import Forecaster
 from spl_tf.models.core.optimization import Optimization
 from spl_tf.models.core.sliding import slide
-from spl_tf.models.later.points import RigPoints, TrackedPoints, metres_per_unit
+from spl_tf.models.later.points import RigPoints, TrackedPoints
 from spl_tf.specs import Spec
 
 NO_CLIP = 1e4  # A gradient norm that is never reached.
@@ -78,7 +78,7 @@ class PositionForecaster(Forecaster):
             self.reads, self.writes = (POSITIONS, SEEN), (POSITIONS,)
         self.points = RigPoints(spec) if spec.pose == ROTATIONS else TrackedPoints(spec)
         self.channels = 3 * len(self.points.joints)
-        self.scale = self.units_per_metre * metres_per_unit(spec)
+        self.scale = self.units_per_metre * rigs.metres_per_unit(spec.skeleton, spec.root)
         self.span = self.settings.span or min(spec.horizon, spec.seed_frames // 2)
         if self.span >= spec.seed_frames:
             raise SplError(f"`span` must be under the seed's {spec.seed_frames} frames, but is {self.span}.")

@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from spl_tf import fields, limits, rigs
+from spl_tf import fields, limits
 from spl_tf import geometry as g
 from spl_tf.errors import SplError
 from spl_tf.fields import BODY_POSITIONS, POSITIONS, ROOT_POSITIONS, ROTATIONS, SEEN, Frames
@@ -119,9 +119,3 @@ def _without_gaps(window: Frames) -> Tensor:
     apart = ops.where(window[SEEN][:, None], apart, 2.0 * limits.MAX_HORIZON)
     is_nearest = ops.cast(apart <= ops.min(apart, axis=2, keepdims=True), "float32")  # LiteRT lacks Keras's argmin.
     return ops.einsum("btsj,bsjc->btjc", is_nearest, window[POSITIONS])
-
-
-def metres_per_unit(spec: Spec) -> float:
-    """The length of the spec's unit. Where the files state none, the body is taken to be an adult's."""
-    size = rigs.body_size(spec.skeleton.parents, rigs.rest_points(spec.skeleton), spec.root)
-    return 1.0 if spec.skeleton.unit == "m" else rigs.bones.ADULT_METRES / size

@@ -8,6 +8,7 @@ import numpy as np
 from spl_tf.datasets import Dataset
 from spl_tf.errors import SplError
 from spl_tf.evaluation import Report
+from spl_tf.evaluation.protocols.world import World
 from spl_tf.models.any_spl import calibration
 from spl_tf.training.config import Config
 from spl_tf.training.mixed.mix import Mix
@@ -37,7 +38,7 @@ class MixedTask(Task):
         model.trained_on |= self.trained_on  # One dataset may train on a take that another holds out.
         self._validation = self._validation_batches(config, model)
         self.validates = bool(self._validation)
-        scoring = dataclasses.replace(config, protocols=config.protocols or ("world",) * bool(config.mix))
+        scoring = dataclasses.replace(config, protocols=config.protocols or (World.name,) * bool(config.mix))
         for part in self._parts:
             part.plan_scores(scoring, model)
             self.notes += [note for note in part.notes if note not in self.notes]
