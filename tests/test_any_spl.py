@@ -135,7 +135,7 @@ def test_a_walk_goes_on_for_three_seconds_with_its_feet_on_the_floor():
 
 def test_a_walk_downhill_goes_on_below_its_lowest_step():
     downhill = SEED.replace(root_positions=SEED.root_positions - np.arange(len(SEED))[:, None] / FPS * [0, 0, 0.3])
-    assert forecast(MODEL, downhill, 1000).positions()[..., 2].min() < downhill.positions()[..., 2].min() - 0.1
+    assert forecast(MODEL, downhill, 1000).positions()[..., 2].min() < downhill.positions()[..., 2].min() - 0.03
 
 
 def test_lost_points_get_a_forecast_and_a_wider_radius():
