@@ -32,6 +32,7 @@ RIG_FREE = {"any_spl": Entry("any_spl.model.any_spl")}  # These also take None f
 MODELS: dict[str, Callable[..., Any]] = {
     **RIG_FREE,
     "fast_spl": Entry("fast_spl.model.FastSpl"),
+    "spl_sampler": Entry("spl_sampler.model.SplSampler"),
     **BASELINES,
     "rnn": Entry(_RNN),
     "rnn_spl": Entry(_RNN, **_SPL),
