@@ -18,11 +18,11 @@ _SLOW_GAIN, _SQUARED_SLOWNESS = 2.1, 9  # Motion counts as slow up to 1 / sqrt(9
 _SPL_SCALE = 0.2  # Slows SPL, whose weights each see one joint's data, against the shared ones.
 
 
-def _normalized(x: Tensor) -> Tensor:
+def normalized(x: Tensor) -> Tensor:
     return x * ops.rsqrt(ops.mean(x * x, axis=-1, keepdims=True) + 1e-4)
 
 
-def _compressed(velocities: Tensor) -> Tensor:
+def compress(velocities: Tensor) -> Tensor:
     """Linear for slow motion, and like a square root for fast motion, which would otherwise swamp it."""
     return _SLOW_GAIN * velocities * ops.rsqrt(ops.sqrt(1 + _SQUARED_SLOWNESS * velocities * velocities))
 
@@ -47,8 +47,8 @@ class Block(keras.layers.Layer):
 
     def call(self, x: Tensor) -> Tensor:
         tokens, _, units = x.shape
-        x = x + ops.reshape(ops.matmul(self.mixing, ops.reshape(_normalized(x), (tokens, -1))), (tokens, -1, units))
-        hidden = self.up(_normalized(x))
+        x = x + ops.reshape(ops.matmul(self.mixing, ops.reshape(normalized(x), (tokens, -1))), (tokens, -1, units))
+        hidden = self.up(normalized(x))
         return x + self.down(hidden * ops.sigmoid(hidden))  # TensorFlow's own SiLU makes a SavedModel warn as it loads.
 
 
@@ -85,12 +85,12 @@ class Network(keras.layers.Layer):
         tokens, terms = self.tokens, self.terms
         series = [_series(velocities) for velocities in (observed.turning, observed.spin, observed.speed)]
         flat = [ops.reshape(values, (tokens, -1, 3 * values.shape[-1])) for values in series]
-        compressed = list(map(_compressed, flat))
+        compressed = list(map(compress, flat))
         x = self.embed(ops.concatenate([*compressed, _POSE_SCALE * observed.pose, flags], axis=-1))
         x = x + ops.cast(self.identity, x.dtype)
         for block in self.blocks:
             x = block(x)
-        x = _normalized(x)
+        x = normalized(x)
         direct, gates = ops.split(ops.cast(self.readout(x), "float32"), [6 * terms], axis=-1)
         if self.structured:
             own = self.structured(ops.reshape(ops.transpose(x, (1, 0, 2)), (-1, tokens * x.shape[-1])))

@@ -45,9 +45,9 @@ class SplSamplerSettings(Optimization):
 
     draws: int = 48  # The loss takes the best of so many.
     ending: float = 0.3  # The weight of the best last frame, against the best whole future.
-    pace: float = 0.25  # The weight, in seconds, of the energy score of the points' speeds.
-    rest_noise: float = 0.06  # In training, shift each joint's pose for a whole window, by about this many radians.
-    dropout: float = 0.1  # Of the tokens, before they are pooled.
+    pace: float = 0.35  # The weight, in seconds, of the energy score of the points' speeds.
+    rest_noise: float = 0.08  # In training, shift each joint's pose for a whole window, by about this many radians.
+    dropout: float = 0.2  # Of the tokens, before they are pooled.
 
     algorithm: str = "muon"
     learning_rate: float = 6e-3
@@ -119,7 +119,7 @@ class SplSampler(Forecaster):
     settings: SplSamplerSettings
     reads = (ROTATIONS, ROOT_POSITIONS, NOISE)
     xla_on_cpu = True
-    recipe: ClassVar[dict[str, Any]] = {"steps": 6000, "mirror": True, "reverse": 0.0, "speed": 1.25}
+    recipe: ClassVar[dict[str, Any]] = {"steps": 4000, "mirror": True, "reverse": 0.0, "speed": 1.25}
 
     def __init__(self, spec: Spec, **kwargs: Any) -> None:
         super().__init__(spec, **kwargs)

@@ -8,7 +8,7 @@ from keras import ops
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.layers import Linear
 from spl_tf.layers.linear import rows, scaled_glorot
-from spl_tf.models.fast_spl.network import Block, _compressed as compressed, _normalized as normalized
+from spl_tf.models.fast_spl.network import Block, compress, normalized
 from spl_tf.models.spl_sampler.bones import Moves, Observation
 
 _ACCELERATIONS = 4
@@ -61,7 +61,7 @@ class Encoder(keras.layers.Layer):
         """The root's velocity `(batch, 3, intervals)` reaches its own travel alone. `kept` is a dropout mask."""
         tokens = self.tokens
         spin, speed = _with_accelerations(observed.spin), _with_accelerations(observed.speed)
-        flat = [compressed(ops.reshape(values, (tokens, -1, 3 * values.shape[-1]))) for values in (spin, speed)]
+        flat = [compress(ops.reshape(values, (tokens, -1, 3 * values.shape[-1]))) for values in (spin, speed)]
         x = self.embed(ops.concatenate([*flat, _INPUT_SCALE * observed.pose], axis=-1))
         x = x + ops.cast(self.identity, x.dtype)
         for block in self.blocks:
