@@ -100,6 +100,15 @@ def fast_spl_heads() -> str:
     return table(["Head", "Size", "16 cells", "Euler, 80 ms", "Euler, 400 ms", "mm, 80 ms", "mm, 400 ms"], rows)
 
 
+def spl_sampler() -> str:
+    scores = report(load("stochastic/spl_sampler")[0], "h36m_stochastic")
+    metrics, ours = list(scores["metrics"]), {"zero-velocity": "zero_velocity", "`spl_sampler_h36m`": "metrics"}
+    rows = [[name, *cells((scores[key][metric]["mean"][0] for metric in metrics), 3)] for name, key in ours.items()]
+    for name, quoted in PUBLISHED["h36m_stochastic"].items():
+        rows.append([f"*second-hand:* {name}", *(f"{quoted[m]:.3f}" if m in quoted else "" for m in metrics)])
+    return table(["Model", *(f"`{metric}`" for metric in metrics)], rows)
+
+
 def by_metric(results: dict[str, Result], protocol: str, metrics: Sequence[str]) -> str:
     first = report(next(iter(results.values())), protocol)
     scores = {"zero-velocity": first["zero_velocity"]}
@@ -201,7 +210,7 @@ def latency() -> str:
 TABLES: dict[str, Callable[[], str]] = {
     make.__name__: make
     for make in (
-        *(fast_spl_euler, fast_spl_mpjpe, fast_spl_heads, cmu, robustness, bvh),
+        *(fast_spl_euler, fast_spl_mpjpe, fast_spl_heads, cmu, robustness, bvh, spl_sampler),
         *(paper_h36m, paper_h36m_cells, paper_amass, ablation, speed, latency),
         *ANY_SPL_TABLES,
     )
@@ -210,7 +219,7 @@ TABLES: dict[str, Callable[[], str]] = {
 
 def main() -> int:
     stale = []
-    for page in sorted(HERE.parent.glob("docs/*.md")):
+    for page in sorted(HERE.parent.glob("docs/**/*.md")):
         old = page.read_text(encoding="utf-8")
         new = re.sub(
             r"<!-- table: (\w+) -->.*?<!-- end -->",

@@ -10,22 +10,25 @@ import toys
 import spl_tf
 
 PINNED = Path(__file__).with_name("pinned_forecasts.json")
-TRAINING_CLIPS = {"fast_spl_h36m": 150, "fast_spl_smpl": 47}
+TRAINING_CLIPS = {"fast_spl_h36m": 150, "fast_spl_smpl": 47, "spl_sampler_h36m": 150}
 
 
 def forecasts(model):
-    """The first and last frames of a forecast that is longer than one pass, with the root's path and without."""
+    """The first and last frames of a forecast with the root's path and without, and of a sample."""
     spec = model.spec
     seconds = np.arange(spec.seed_frames)[None, :, None] / spec.fps
     path = np.array([0.9, 0.2, 0.5]) * seconds + 0.05 * np.sin(5 * seconds + np.arange(3))
     rotations = 0.5 * toys.swings(1, spec.seed_frames, joints=spec.joints)
     moving = model.extend({"rotations": rotations, "root_positions": path}, 30)
     found = {**moving, "without_path": model.extend(rotations, 30)}
+    if model.noise_size:
+        noise = np.sin(2.0 * np.arange(model.noise_size))[None]
+        found["sampled"] = model.extend({"rotations": rotations, "noise": noise}, spec.horizon)["rotations"]
     return {name: np.asarray(values)[0, [0, -1]] for name, values in found.items()}
 
 
 @pytest.mark.parametrize("name", TRAINING_CLIPS)
-def test_the_forecasts_are_those_of_the_first_release(name):
+def test_the_forecasts_are_those_that_were_released(name):
     pinned = json.loads(PINNED.read_text())[name]
     model = spl_tf.load_model(name)
     assert len(model.trained_on) == TRAINING_CLIPS[name]

@@ -20,6 +20,8 @@ def small(name):
     """The options that make a model of this name tiny."""
     if name.endswith("velocity"):
         return {}
+    if name == "spl_sampler":
+        return {"units": 8, "blocks": 1, "width": 16, "depth": 1, "draws": 8}
     if name == "simlpe":
         return {"blocks": 1, "head_units": 8}
     has_blocks = name in ("fast_spl", "ltd", "hisrep", "st_transformer")

@@ -61,10 +61,12 @@ class FastSplSettings(Optimization):
                 raise SplError(f"`{name}` must be positive, but is {value}.")
 
 
-def displacement_basis(span: int, terms: int, fps: float) -> np.ndarray:
+def displacement_basis(
+    span: int, terms: int, fps: float, warp: float = _TIME_WARP, fading: float = _FADING
+) -> np.ndarray:
     """How far each of some cosine velocities, which fade with the lead, has moved by each frame: `(span, terms)`."""
     leads = np.arange(span)[:, None] + 0.5
-    velocities = np.cos(np.pi * np.arange(terms) * (leads / span) ** _TIME_WARP) / (1 + _FADING * leads / fps)
+    velocities = np.cos(np.pi * np.arange(terms) * (leads / span) ** warp) / (1 + fading * leads / fps)
     return (velocities.cumsum(axis=0) / fps).astype("float32")
 
 

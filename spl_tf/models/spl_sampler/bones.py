@@ -22,6 +22,7 @@ from spl_tf.specs import Spec
 Vector = list[Tensor]
 
 _SMOOTHING = 1e-8  # Under a square root, it keeps the gradient finite at zero.
+_SHORTEST = 1e-6  # A shorter bone has no direction.
 
 
 class Observation(NamedTuple):
@@ -79,7 +80,7 @@ def _yawed(x: Vector, yaw: Tensor) -> Vector:
     return [cosine * x[0] - sine * x[1], sine * x[0] + cosine * x[1], x[2]]
 
 
-def times(rows: Sequence[Vector], x: Vector) -> Vector:
+def _times(rows: Sequence[Vector], x: Vector) -> Vector:
     """A matrix, given as its three rows, times a vector."""
     return [sum(entry * part for entry, part in zip(row, x)) for row in rows]
 
@@ -117,21 +118,21 @@ class Bones:
         self._holders = [self._chain.index(parents[end]) for end in ends]
         self._tokens = [self._chain.index(joint) for joint in self.joints]
         self._offsets = np.array(spec.skeleton.offsets)[ends] / self.size
+        # The rest are matrices with a row or a column for each bone.
         self._carried = np.equal.outer(carriers, self.joints)
-        longest = np.argmax(np.where(self._carried.T, np.linalg.norm(self._offsets, axis=1), -1), axis=1)
+        lengths = np.linalg.norm(self._offsets, axis=1)
+        longest = np.argmax(np.where(self._carried.T, lengths, -1), axis=1)
         down_the_tree = np.array([[bone in (end, *above[end]) for bone in ends] for end in ends])
         self._to_points = down_the_tree[[ends.index(point) for point in points]]
         self._to_tips = down_the_tree[longest]
-        self._to_directions = np.eye(len(ends))[longest] / np.maximum(
-            np.linalg.norm(self._offsets[longest], axis=1, keepdims=True), 1e-6
-        )
+        self._to_directions = np.eye(len(ends))[longest] / np.maximum(lengths[longest, None], _SHORTEST)
         self._across = np.eye(3)[np.argmin(np.abs(self._offsets[longest]), axis=1)]
 
     def axes(self, rotations: Tensor, shift: Tensor = None) -> tuple[list[Vector], list[Vector]]:
-        """Forward kinematics of rotation vectors `(batch, frames, joints, 3)`, of which the first is the seed's last.
+        """Forward kinematics, in the facing frame.
 
         Args:
-            rotations: See above.
+            rotations: Rotation vectors `(batch, frames, joints, 3)`. The first frame is the seed's last.
             shift: Rotation vectors `(batch, 1, joints, 3)` that follow those of every frame.
 
         Returns:
@@ -149,26 +150,26 @@ class Bones:
 
         upright = rigs.upright(self.spec.up).tolist()
         sideways = columns[int(self.spec.up.endswith("x"))]
-        x, y, _ = times(upright, [part[self._tokens[0], 0] for part in sideways])
+        x, y, _ = _times(upright, [part[self._tokens[0], 0] for part in sideways])
         x = x + ops.cast(x * x + y * y < _SMOOTHING, "float32")  # An axis that points straight up faces no way.
         cosine, sine = (part / length([x, y], 0.0) for part in (x, y))
         first = [cosine * a + sine * b for a, b in zip(*upright[:2])]
         second = [cosine * b - sine * a for a, b in zip(*upright[:2])]
         facing = [first, second, upright[2]]
-        return [list(row) for row in zip(*(times(facing, column) for column in columns))], facing
+        return [list(row) for row in zip(*(_times(facing, column) for column in columns))], facing
 
     def bones(self, axes: list[Vector]) -> Vector:
         """Each bone as a vector, `(bones, frames, batch)`."""
         return self._attached(axes, self._holders, self._offsets)
 
     def pointers(self, axes: list[Vector]) -> Vector:
-        """A unit vector across each token's longest bone, which shows how that is twisted: `(tokens, frames, batch)`."""
+        """A unit vector across each token's longest bone, which shows its twist: `(tokens, frames, batch)`."""
         return self._attached(axes, self._tokens, self._across)
 
     @staticmethod
     def _attached(axes: list[Vector], holders: list[int], offsets: np.ndarray) -> Vector:
         picked = [[ops.take(entry, holders, axis=0) for entry in row] for row in axes]
-        return times(picked, list(offsets.T.astype("float32")[..., None, None]))
+        return _times(picked, list(offsets.T.astype("float32")[..., None, None]))
 
     def points(self, bones: Vector) -> Vector:
         """Sums bones down the tree, to the points' places about the root."""
@@ -188,7 +189,7 @@ class Bones:
 
     def in_facing(self, places: Tensor, facing: list[Vector]) -> Vector:
         """The root's world `places` `(batch, frames, 3)` against the first of them, as `(frames, batch)`."""
-        return times(facing, ops.unstack(ops.transpose(places - places[:, :1]) / self.size))
+        return _times(facing, ops.unstack(ops.transpose(places - places[:, :1]) / self.size))
 
     def root_velocity(self, path: Vector) -> Tensor:
         """`(batch, 3, intervals)`, from what `in_facing` gives at `frames`."""
@@ -204,7 +205,7 @@ class Bones:
         return _yawed(_turned([part[:, None, None] for part in last], moves.turns), moves.yaw)
 
     def moved_rotations(self, last: Tensor, axes: list[Vector], moves: Moves) -> Tensor:
-        """The tokens' rotation vectors `(batch, frames, tokens, 3)` in one sample, from the `last` `(batch, 1, ...)`."""
+        """The tokens' rotation vectors `(batch, frames, tokens, 3)` in one sample, from the `last` pose's."""
         axial, w = _quaternion([part[:, :, 0] for part in moves.turns])
         own = vector([*axial, w])
         # A joint's local turn is its own less its parent's. The yaw cancels, except at the root, which has no parent.
@@ -216,11 +217,11 @@ class Bones:
         undone = vector([ops.where(is_root, *pair) for pair in zip(yaw, ops.unstack(undone, axis=-1))])
         *axial, w = ops.unstack(g.quat_multiply(undone, own), axis=-1)
         to_joint = [[ops.take(entry[:, :1], self._tokens, axis=0) for entry in column] for column in zip(*axes)]
-        change = vector([*times(to_joint, axial), w])
+        change = vector([*_times(to_joint, axial), w])
         quats = g.quat_multiply(quaternions(ops.take(last, self.joints, axis=2)), change)
         return ops.transpose(g.quat_to_rotvec(quats), (2, 1, 0, 3))
 
     def moved_root(self, facing: list[Vector], moves: Moves) -> Tensor:
         """The root's displacement in the world `(batch, frames, 3)`, in one sample."""
         to_world = [list(column) for column in zip(*facing)]
-        return self.size * ops.transpose(ops.stack(times(to_world, [part[:, 0] for part in moves.travel])))
+        return self.size * ops.transpose(ops.stack(_times(to_world, [part[:, 0] for part in moves.travel])))

@@ -14,7 +14,8 @@ from spl_tf.geometry.arrays import Tensor
 from spl_tf.models.core.forecaster import Forecaster
 from spl_tf.models.core.optimization import Optimization
 from spl_tf.models.core.sliding import slide
-from spl_tf.models.spl_sampler.bones import Bones, Moves, Vector, length
+from spl_tf.models.fast_spl.model import displacement_basis
+from spl_tf.models.spl_sampler.bones import Bones, Vector, length
 from spl_tf.models.spl_sampler.network import Context, Decoder, Encoder
 from spl_tf.specs import Spec
 
@@ -26,7 +27,7 @@ _LOSS_FRAMES = 8  # Futures are smooth, so each step reads only the last frame a
 _RANK_WEIGHTS = (0.68, 0.24, 0.08)
 _PACE_DRAWS = 4
 _CENTRE_WEIGHT = 0.1  # Of the forecast without noise.
-_TWIST_WEIGHT, _TRAVEL_WEIGHT = 0.05, 0.05
+_TWIST_WEIGHT, _TRAVEL_WEIGHT = 0.05, 0.05  # Of what the points cannot show: twist about a bone, and the root's path.
 _STILL = 1e-4  # The square of a speed, in body sizes a second, below which its direction hardly counts.
 
 
@@ -38,12 +39,12 @@ class SplSamplerSettings(Optimization):
     blocks: int = 3  # How many times the tokens are mixed.
     width: int = 128  # Of the decoder.
     depth: int = 2  # Its residual blocks.
-    noise_size: int = 16
+    noise_size: int = 16  # Random numbers that pick a future.
     terms: int = 14  # Cosines that make up a future velocity.
     proposals: int = 3  # Ways to turn that each token offers to the samples.
     points: Sequence[int] | None = None  # The joints whose places are seen and learnt; by default all.
 
-    draws: int = 48  # The loss takes the best of so many.
+    draws: int = 48  # The loss takes the best few of so many.
     ending: float = 0.3  # The weight of the best last frame, against the best whole future.
     pace: float = 0.35  # The weight, in seconds, of the energy score of the points' speeds.
     rest_noise: float = 0.08  # In training, shift each joint's pose for a whole window, by about this many radians.
@@ -63,13 +64,6 @@ class SplSamplerSettings(Optimization):
             raise SplError(f"`draws` must be at least {len(_RANK_WEIGHTS)}, but is {self.draws}.")
         if min(self.ending, self.pace, self.rest_noise) < 0 or not 0 <= self.dropout < 1:
             raise SplError(f"The loss weights and `rest_noise` must be 0 or more, and `dropout` under 1: {self}.")
-
-
-def _displacement_basis(span: int, terms: int, fps: float) -> np.ndarray:
-    """How far each of some cosine velocities has moved after 0 to `span` frames: `(span + 1, terms)`. None fades."""
-    leads = (np.arange(span)[:, None] + 0.5) / span
-    steps = np.cos(np.pi * np.arange(terms) * leads**_TIME_WARP) / fps
-    return np.pad(steps.cumsum(axis=0), ((1, 0), (0, 0))).astype("float32")
 
 
 def _distance(a: Vector, b: Vector) -> Tensor:
@@ -119,7 +113,7 @@ class SplSampler(Forecaster):
     settings: SplSamplerSettings
     reads = (ROTATIONS, ROOT_POSITIONS, NOISE)
     xla_on_cpu = True
-    recipe: ClassVar[dict[str, Any]] = {"steps": 4000, "mirror": True, "reverse": 0.0, "speed": 1.25}
+    recipe: ClassVar[dict[str, Any]] = {"steps": 3000, "mirror": True, "reverse": 0.0, "speed": 1.25}
 
     def __init__(self, spec: Spec, **kwargs: Any) -> None:
         super().__init__(spec, **kwargs)
@@ -127,7 +121,8 @@ class SplSampler(Forecaster):
         self.noise_size = settings.noise_size
         self.bones = Bones(spec, settings.points, _INTERVALS)
         tokens, terms = len(self.bones.joints), min(settings.terms, spec.horizon)
-        self.basis = _displacement_basis(spec.horizon, terms, spec.fps)
+        basis = displacement_basis(spec.horizon, terms, spec.fps, warp=_TIME_WARP, fading=0.0)
+        self.basis = np.pad(basis, ((1, 0), (0, 0)))  # By lead, where 0 is the seed's last frame.
         self.encoder = Encoder(tokens, settings.units, settings.blocks, settings.width, terms, settings.proposals)
         self.decoder = Decoder(tokens, settings.width, settings.depth, terms, settings.proposals)
         self.seeds = keras.random.SeedGenerator()
@@ -165,19 +160,25 @@ class SplSampler(Forecaster):
         return future
 
     def continuation(self, seed: Frames, horizon: Any, training: bool) -> Frames:
+        if NOISE in seed and tuple(seed[NOISE].shape[1:]) != (self.noise_size,):
+            raise SplError(f"The noise must have shape (batch, {self.noise_size}), but has {tuple(seed[NOISE].shape)}.")
         window = {name: seed[name] for name in self.reads if name in seed}
         return slide(self._one_pass, window, horizon, self.spec.horizon)
 
     def objective(self, seed: Frames, future: Frames) -> Tensor:
-        """The error of the best of many draws, plus a score that holds all draws to the data's pace."""
+        """The error of the best of many draws, plus a score that holds all draws to the data's pace.
+
+        The forecast without noise is trained beside them, to be near the truth on average.
+        """
         settings, body = self.settings, self.bones
         batch, seen = ops.shape(seed[ROTATIONS])[0], len(body.frames)
         leads = self._random_leads(min(self.spec.horizon, future[ROTATIONS].shape[1]))
         with_earlier = ops.concatenate([leads, leads - 1])  # A speed needs the frame before each lead too.
         axes, facing = body.axes(self._read(seed, ROTATIONS, future, with_earlier), self._rest_shift(batch))
-        path = None
+        places = ops.zeros((batch, seen + leads.shape[0], 3))  # Without a path, the root learns to stand still.
         if ROOT_POSITIONS in seed and ROOT_POSITIONS in future:
-            path = body.in_facing(self._read(seed, ROOT_POSITIONS, future, leads), facing)
+            places = self._read(seed, ROOT_POSITIONS, future, leads)
+        path = body.in_facing(places, facing)
         bones, pointers = body.bones(axes), body.pointers(axes)
         every_token = ops.ones((len(body.joints), batch, settings.units))
         context = self._encode(bones, path, keras.random.dropout(every_token, settings.dropout, seed=self.seeds))
@@ -193,8 +194,7 @@ class SplSampler(Forecaster):
         misses = _distance(body.moved_points(last, moves), true)
         moved_pointers = body.moved_pointers(_cut(pointers, np.s_[:, 0]), moves)
         whole = misses + _TWIST_WEIGHT * _distance(moved_pointers, _cut(pointers, np.s_[:, ahead, None]))
-        if path is not None:
-            whole += _TRAVEL_WEIGHT * length([own - part[ahead, None] for own, part in zip(moves.travel, path)])
+        whole += _TRAVEL_WEIGHT * length([own - part[ahead, None] for own, part in zip(moves.travel, path)])
         whole, kept = _over_time(whole), len(_RANK_WEIGHTS)
         best = sum(
             weight * (whole[rank] + settings.ending * misses[-1, kept + rank])
