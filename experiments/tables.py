@@ -109,6 +109,12 @@ def spl_sampler() -> str:
     return table(["Model", *(f"`{metric}`" for metric in metrics)], rows)
 
 
+def spl_sampler_trials() -> str:
+    metrics, trials = ("ade", "fde", "cmd"), load("stochastic/spl_sampler_trials")[0]["trials"]
+    rows = [[trial["change"], *cells((trial[metric] for metric in metrics), 3)] for trial in trials]
+    return table(["Change", *(f"`{metric}`" for metric in metrics)], rows)
+
+
 def by_metric(results: dict[str, Result], protocol: str, metrics: Sequence[str]) -> str:
     first = report(next(iter(results.values())), protocol)
     scores = {"zero-velocity": first["zero_velocity"]}
@@ -210,7 +216,7 @@ def latency() -> str:
 TABLES: dict[str, Callable[[], str]] = {
     make.__name__: make
     for make in (
-        *(fast_spl_euler, fast_spl_mpjpe, fast_spl_heads, cmu, robustness, bvh, spl_sampler),
+        *(fast_spl_euler, fast_spl_mpjpe, fast_spl_heads, cmu, robustness, bvh, spl_sampler, spl_sampler_trials),
         *(paper_h36m, paper_h36m_cells, paper_amass, ablation, speed, latency),
         *ANY_SPL_TABLES,
     )
