@@ -211,7 +211,7 @@ class Bones:
         # A joint's local turn is its own less its parent's. The yaw cancels, except at the root, which has no parent.
         (sine,), cosine = _quaternion([moves.yaw[:, 0]])
         parents = np.equal.outer(tree.subtree_parents(self.spec.skeleton.parents, self.joints), range(len(self.joints)))
-        is_root = ~parents.any(axis=1)[:, None, None]
+        is_root = (np.arange(len(self.joints)) == 0)[:, None, None]
         undone = g.quat_conjugate(by_component(lambda part: combine_rows(parents, part), own))
         yaw = [0.0, 0.0, sine, cosine]
         undone = vector([ops.where(is_root, *pair) for pair in zip(yaw, ops.unstack(undone, axis=-1))])
