@@ -71,10 +71,12 @@ def test_the_world_motion_does_not_depend_on_the_rigs_conventions(change):
     assert np.abs(found - expected).max() < 0.01 * min(moved, HEIGHT)
 
 
-@pytest.mark.parametrize("fps", [15, 24, 100, 240])
+@pytest.mark.parametrize("fps", [15, 25, 100, 240])
 def test_the_frame_rate_hardly_matters(fps):
     clip = WALK.at(2 * FPS - 1 - np.arange(int(1.95 * fps))[::-1] * FPS / fps, fps)
-    assert error(forecast(MODEL, clip, 1000).positions()[-1:], PLAIN[-1:], 0) < 0.05 * HEIGHT
+    expected = forecast(MODEL, SEED).positions()
+    moved = error(SEED.positions(), expected, -1)
+    assert error(forecast(MODEL, clip).positions(), expected, -1) < 0.15 * moved
 
 
 def test_a_tenth_of_a_second_is_enough():

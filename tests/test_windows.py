@@ -119,3 +119,11 @@ def test_data_of_the_first_format_has_windows_and_fingerprints():
     assert data.fixed("test").glitched == 0
     rest, names = data.without(data.fingerprints("train"))
     assert (rest.clips("train"), names) == ([], [clip.name for clip in data.clips("train")])
+
+
+def test_data_of_the_second_format_keeps_its_lost_points_and_glitches():
+    data = Dataset(Path(__file__).parent / "stored/data_v2")
+    windows = data.fixed("all")
+    assert windows.glitched == 3
+    assert np.argwhere(~windows[:1].cut()[0]["seen"]).tolist() == [[0, 3, 4]]
+    assert data.without(data.fingerprints("train"))[1] == ["clip0"]

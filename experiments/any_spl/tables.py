@@ -1,4 +1,4 @@
-"""The tables of docs/any_rig_results.md. experiments/tables.py writes them."""
+"""The tables of docs/any_rig_results.md, and one of docs/speed.md. experiments/tables.py writes them."""
 
 import json
 from pathlib import Path
@@ -95,4 +95,10 @@ def any_fine_tuning() -> str:
     return table(["Set", "Minutes of data", "Test windows", "Untouched", "Fine-tuned", "`fast_spl` from scratch"], rows)
 
 
-TABLES = (any_rig, any_points, any_radius, any_behaviour, any_published, any_fine_tuning)
+def any_waiting() -> str:
+    times = load("../benchmarks/results/waiting")
+    rows = [[work, f"{ms['median']:.1f}", f"{ms['least']:.1f} to {ms['most']:.1f}"] for work, ms in times.items()]
+    return table(["Work", "Median, ms", "Range, ms"], rows)
+
+
+TABLES = (any_waiting, any_rig, any_points, any_radius, any_behaviour, any_published, any_fine_tuning)

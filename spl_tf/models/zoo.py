@@ -30,9 +30,9 @@ BASELINES = {
 }
 RIG_FREE = {"any_spl": Entry("any_spl.model.any_spl")}  # These also take None for a spec.
 MODELS: dict[str, Callable[..., Any]] = {
-    **RIG_FREE,
     "fast_spl": Entry("fast_spl.model.FastSpl"),
     "spl_sampler": Entry("spl_sampler.model.SplSampler"),
+    **RIG_FREE,
     **BASELINES,
     "rnn": Entry(_RNN),
     "rnn_spl": Entry(_RNN, **_SPL),
