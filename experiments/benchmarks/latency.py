@@ -55,7 +55,7 @@ def routes(model: Any, folder: Path) -> Iterator[tuple[str, Callable[[], object]
     stream.reset()
     clock = itertools.count(0, 1 / TRACKER_FPS)
     yield f"stream_from_{TRACKER_FPS}_hz", lambda: stream.push(next(poses), np.zeros(3), next(clock))
-    for name in spl_tf.serving.FORMATS:
+    for name in ("saved_model", "onnx", "litert"):
         spl_tf.serving.export(model, folder / name, name)
         run = spl_tf.serving.load_exported(folder / name, name, threads=1)
         yield name, lambda run=run: run({"rotations": seed})
