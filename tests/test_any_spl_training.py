@@ -114,6 +114,14 @@ def test_a_bound_model_shares_its_weights_and_is_saved_with_its_rig(tmp_path, wa
         free.fit(seed, future)
 
 
+def test_a_forecast_follows_a_change_to_any_weight():
+    model = spl_tf.create_model("any_spl", None, units=8, blocks=1, heads=1)
+    before = spl_tf.forecast(model, WALK[:60]).positions()
+    (filters,) = (weight for weight in model.weights if weight.name == "move_filters")
+    filters.assign(filters + 0.01)
+    assert np.abs(spl_tf.forecast(model, WALK[:60]).positions() - before).max() > 1e-3
+
+
 def test_tensors_give_what_numpy_gives_over_several_passes(human, walkers):
     seed = walkers.fixed("test")[:2].cut()[0] | {"noise": np.random.default_rng(0).normal(size=(2, 16))}
     bound = human.for_spec(walkers.spec)

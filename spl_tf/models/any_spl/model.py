@@ -40,21 +40,6 @@ class Settings(loss.Emphasis, network.Shape, Optimization):
         network.Shape.__post_init__(self)
 
 
-class _Copy:
-    """Weights as NumPy arrays. A few small ones, which any training, loading or calibration changes, are watched."""
-
-    _WATCHED = ("readout_bias", "readout_kernel", "calibration")
-
-    def __init__(self) -> None:
-        self._values: dict[str, np.ndarray] = {}
-
-    def of(self, weights: list[keras.Variable], shape: network.Shape) -> network.Network:
-        watched = [weight for weight in weights if weight.name in self._WATCHED]
-        if not all(np.array_equal(weight.numpy(), self._values.get(weight.name, ())) for weight in watched):
-            self._values = {weight.name: weight.numpy() for weight in weights}
-        return network.Network(self._values, shape)
-
-
 @keras.saving.register_keras_serializable(package="spl_tf")
 class AnySpl(BaseModel):
     """One set of weights for any rig or set of points. `spl_tf.forecast` and `Stream` take it as it is.
@@ -74,7 +59,6 @@ class AnySpl(BaseModel):
         for name, (shape, deviation) in network.layout(self.settings).items():
             first = keras.initializers.RandomNormal(stddev=deviation)
             self.add_weight(shape, first, trainable=name != "calibration", name=name)
-        self._copy = _Copy()
 
     @property
     def tensors(self) -> network.Network:
@@ -82,8 +66,8 @@ class AnySpl(BaseModel):
         return network.Network({weight.name: ops.convert_to_tensor(weight) for weight in self.weights}, self.settings)
 
     def snapshot(self) -> network.Network:
-        """The same as NumPy arrays. Copying them takes longer than a forecast, so the copy is kept while it holds."""
-        return self._copy.of(self.weights, self.settings)
+        """A copy of them as NumPy arrays."""
+        return network.Network({weight.name: weight.numpy() for weight in self.weights}, self.settings)
 
     def calibrate(self, correction: np.ndarray) -> None:
         """Sets the correction of the radius that `calibration.measure` gives."""
@@ -144,9 +128,8 @@ class AnySplOnRig(Forecaster):
     noise_size = network.NOISE
 
     def __init__(self, spec: Spec, free: AnySpl) -> None:
-        trained_on = free.trained_on
         super().__init__(spec, name=free.name, **dataclasses.asdict(free.settings))
-        self.free, self.trained_on = free, trained_on
+        self.free = free
         self.reads, self.writes = fields_of(spec)
         self._random = keras.random.SeedGenerator()
 
@@ -156,7 +139,7 @@ class AnySplOnRig(Forecaster):
 
     @trained_on.setter
     def trained_on(self, clips: Fingerprints) -> None:
-        if hasattr(self, "free"):
+        if hasattr(self, "free"):  # `BaseModel.__init__` sets an empty record first.
             self.free.trained_on = clips
 
     def for_spec(self, spec: Spec) -> "AnySplOnRig":
