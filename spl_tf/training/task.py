@@ -76,9 +76,8 @@ class SingleDataset(Task):
         augment = Augment(bool(config.mirror), config.reverse, config.speed)
         window = model.spec.replace(horizon=model.training_horizon)
         self.trained_on = data.fingerprints(split)
-        model.trained_on |= (
-            self.trained_on
-        )  # A held-out clip may repeat one of these, as the end of a looped take does.
+        # A held-out clip may repeat one of these, as the end of a looped take does.
+        model.trained_on |= self.trained_on
         self.plan_scores(config, model)
         self._sampler = data.sampler(split, config.batch_size, window, augment, config.seed)
         self._statistics = data.sampler(split, _STATISTICS_BATCH_SIZE, window, augment, config.seed)

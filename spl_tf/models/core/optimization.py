@@ -119,6 +119,12 @@ class Optimization:
         first = peak / 3 if self.schedule == "cosine" else peak
         return schedules.ExponentialDecay(first, _STAIR_STEPS, self.decay, staircase=True)
 
+    def check_counts(self, *names: str) -> None:
+        """Raises if one of these settings is under 1. None stands for a default."""
+        for name in names:
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise SplError(f"`{name}` must be positive, but is {value}.")
+
     def optimizer(self, steps: int | None = None) -> keras.Optimizer:
         """A new optimizer, for a run of `steps` if that is known."""
         rate = self._rate(steps)

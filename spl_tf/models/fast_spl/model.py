@@ -8,7 +8,6 @@ import numpy as np
 from keras import ops
 
 from spl_tf import geometry as g
-from spl_tf.errors import SplError
 from spl_tf.fields import ROOT_POSITIONS, ROTATIONS, Frames
 from spl_tf.geometry.arrays import Tensor, norm
 from spl_tf.models.core.forecaster import Forecaster
@@ -56,9 +55,7 @@ class FastSplSettings(Optimization):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("units", "blocks", "span", "intervals", "terms", "filters"):
-            if (value := getattr(self, name)) is not None and value < 1:
-                raise SplError(f"`{name}` must be positive, but is {value}.")
+        self.check_counts("units", "blocks", "span", "intervals", "terms", "filters")
 
 
 def displacement_basis(

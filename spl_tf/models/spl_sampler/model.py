@@ -57,9 +57,7 @@ class SplSamplerSettings(Optimization):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("units", "blocks", "width", "depth", "noise_size", "terms", "proposals"):
-            if getattr(self, name) < 1:
-                raise SplError(f"`{name}` must be positive, but is {getattr(self, name)}.")
+        self.check_counts("units", "blocks", "width", "depth", "noise_size", "terms", "proposals")
         if self.draws < len(_RANK_WEIGHTS):
             raise SplError(f"`draws` must be at least {len(_RANK_WEIGHTS)}, but is {self.draws}.")
         if min(self.ending, self.pace, self.rest_noise) < 0 or not 0 <= self.dropout < 1:

@@ -31,10 +31,12 @@ def _parse(config: Config, entry: str) -> tuple[Config, float | None]:
         raise SplError(f"The weight in {entry!r} must be a positive number.")
     base = Path(config.source or "")
     split_dir = settings.pop("split_dir", None)
+    dataset = settings.pop("dataset", "folder")
     own = dataclasses.replace(
         config,
-        dataset=settings.pop("dataset", "folder"),
+        dataset=dataset,
+        dataset_options=config.dataset_options | settings,
         source=str(base / Path(source).expanduser()) if source else None,
         split_dir=split_dir and str(base / Path(split_dir).expanduser()),
     )
-    return dataclasses.replace(own, dataset_options=config.dataset_options | settings), weight
+    return own, weight
