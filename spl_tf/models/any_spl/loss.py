@@ -16,7 +16,8 @@ SAMPLES = 8  # Futures that are sampled for a window.
 _WORLD_WEIGHT = 0.4
 _ROOT_WEIGHT = 0.15
 _TURN_WEIGHT = 0.06  # As if a joint carried a point this far out.
-_RADIUS_WEIGHT = 0.02
+_RADIUS_WEIGHT = 0.015
+_LATE_WEIGHT = 0.3
 _CALM_PACE, _USUAL_PACE = 0.1, 0.6
 _BEST_DRAW_WEIGHT = 1.0
 _SAMPLED_TURN_WEIGHT = 0.1
@@ -81,9 +82,9 @@ def window_losses(
     root_misses, distances = over_points(tree.root[:, None], misses), length(misses)
     errors = length(misses - root_misses) + _WORLD_WEIGHT * distances + _ROOT_WEIGHT * length(root_misses)
     errors += _TURN_WEIGHT * length(turned - turns)
-    urgency = (truth.leads[:, None] / 0.4 + 0.1) ** -0.75  # Early errors are small, but count as much.
     pace = ops.sum(view.pace * view.present, axis=1) / ops.maximum(ops.sum(view.present, axis=1), 1.0)
-    losses = _total(shares * urgency * errors) * (_USUAL_PACE / (_CALM_PACE + pace)) ** emphasis.balance
+    calm = (_USUAL_PACE / (_CALM_PACE + pace)) ** emphasis.balance
+    losses = _total(shares * _urgency(truth.leads[:, None]) * errors) * calm
 
     radii = curves.log_radii(forecast.radius, truth.leads)
     losses += _RADIUS_WEIGHT * _total(shares * _pinball(radii, ops.stop_gradient(distances)))
@@ -92,6 +93,12 @@ def window_losses(
     parts = (tokens, view, tree, forecast, noise, truth.leads, moves, turns, shares)
     some = keras.tree.map_structure(lambda values: ops.stop_gradient(values[: emphasis.sampled]), parts)
     return ops.concatenate([losses[: emphasis.sampled] + _sampling(net, *some), losses[emphasis.sampled :]])
+
+
+def _urgency(leads: Tensor) -> Tensor:
+    """Early errors are small, but count as much. Late ones count less, as a forecast takes its later frames anew."""
+    early = ops.sigmoid(16 * (0.55 - leads))
+    return (leads / 0.4 + 0.1) ** -0.75 * (early + _LATE_WEIGHT * (1 - early))
 
 
 def _total(errors: Tensor) -> Tensor:

@@ -44,10 +44,10 @@ class Variety:
     bare: float = 0.4
     markers: float = 0.3
     gaps: float = 0.4
-    noisy: float = 0.22
+    noisy: float = 0.33
     partial: float = 0.06
     short: float = 0.12
-    pinned: float = 0.08
+    pinned: float = 0.1
     mirror: float = 0.5
     reverse: float = 0.0
 
@@ -86,7 +86,7 @@ class MixedSampler:
         points, turned = _from_elsewhere(draw, points, turns.from_quat(quats), variety)
 
         past, past_turns, past_seen = points[:, : now + 1], turned[:, : now + 1], seen[:, : now + 1]
-        _add_noise(draw, past, past_turns, np.flatnonzero(draw.chance(np.where(bare, 2, 0.33) * variety.noisy)))
+        _add_noise(draw, points, past_turns, np.flatnonzero(draw.chance(np.where(bare, 2, 0.33) * variety.noisy)))
         _lose_points(draw, past_seen, -seconds[:, : now + 1], np.flatnonzero(bare & draw.chance(variety.gaps)))
         if markers.any():
             parents[markers] = infer_parents(np.where(past_seen[markers, ::4, :, None], past[markers, ::4], np.nan))
@@ -198,8 +198,12 @@ def _from_elsewhere(
 
 
 def _add_noise(draw: _Draw, points: np.ndarray, turned: np.ndarray, windows: np.ndarray) -> None:
-    """Adds, in place, noise that is white or has been smoothed, and that is worse on some points than on others."""
-    draw, (_, frames, slots, _) = draw.only(windows), points.shape
+    """Adds, in place, noise that is white or has been smoothed, and that is worse on some points than on others.
+
+    `points` has the future's frames too, and `turned` only the seed's. Smoothed noise often goes on in the future:
+    what such a tracker will report is all the truth that its user has.
+    """
+    draw, (_, frames, slots, _), past = draw.only(windows), points.shape, turned.shape[1]
     noise = draw.normal(frames, slots, 3)
     noise *= 1 + 5 * (draw.chance(0.04, frames, slots, 1) & draw.chance(0.4, 1, 1, 1))  # Outliers.
     memory = (draw.chance(0.5, 1, 1) * 0.95 * np.sqrt(draw.uniform(1, 1))).astype(np.float32)
@@ -208,8 +212,9 @@ def _add_noise(draw: _Draw, points: np.ndarray, turned: np.ndarray, windows: np.
     noise *= (0.002 + 0.033 * draw.uniform(1, 1, 1) ** 1.5) * np.exp(
         0.8 * draw.uniform(1, 1, 1) ** 2 * draw.normal(1, slots, 1)
     )
+    noise[:, past:] *= (memory[:, None] > 0) & draw.chance(0.6, 1, 1, 1)
     points[windows] += noise
-    spin = 4 * np.roll(noise, 1, axis=2)
+    spin = 4 * np.roll(noise[:, :past], 1, axis=2)
     turned[windows] += spin - spin[:, -1:]
 
 
