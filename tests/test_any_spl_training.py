@@ -1,5 +1,6 @@
 """`any_spl` as a Keras model: training on several rigs at once, fine-tuning, saving and export."""
 
+import dataclasses
 import re
 import runpy
 from pathlib import Path
@@ -12,7 +13,8 @@ import spl_tf
 from spl_tf import Keypoints, SplError
 from spl_tf.cli.main import main
 from spl_tf.datasets import walker
-from spl_tf.models.any_spl import calibration, curves, loss
+from spl_tf.models.any_spl import curves, loss
+from spl_tf.models.any_spl.calibration import Misses
 from spl_tf.models.any_spl.history import read
 from spl_tf.models.any_spl.view import observe
 from spl_tf.serving import export, load_exported
@@ -75,17 +77,34 @@ def test_the_runner_trains_on_two_rigs_and_remembers_both(source, tmp_path):
     assert all(report.shares["pose"][1] < 0.8 for report in result.reports)
     model = spl_tf.load_model(tmp_path)
     assert model.spec is None and len(model.trained_on) == sum(len(data.clips("train")) for data, _ in load_mix(config))
-    assert np.abs(model.snapshot().weights["calibration"]).max() > 0
+    assert np.abs(model.snapshot().net.weights["calibration"]).max() > 0
     assert main(["evaluate", f"--model={tmp_path}"]) != 0  # It would not know which dataset is meant.
+
+
+def test_a_folder_fine_tunes_the_pretrained_model_which_is_kept_if_that_only_harms(human, source, tmp_path, capsys):
+    flags = ["train", "--dataset=folder", f"--source={source / 'small, rig'}", "--steps=1", "--batch_size=4", "--noxla"]
+    assert not main([*flags, f"--workdir={tmp_path / 'default'}", "--score_splits=test"])
+    assert "fine-tunes any_spl_human" in capsys.readouterr().out
+    tuned, data = spl_tf.load_model(tmp_path / "default"), spl_tf.load_dataset("folder", source / "small, rig")
+    assert tuned.spec == data.spec and tuned.predict(data.arrays("test")[0]).shape == data.arrays("test")[1].shape
+    assert len(spl_tf.forecast(tuned, WALK[:60])) == 12  # It still takes any rig.
+
+    config = Config(init_from="any_spl_human", options={"learning_rate": 1.0, "algorithm": "adam"})
+    result = train(
+        dataclasses.replace(config, steps=1, batch_size=4, xla=False, score_splits=()), tmp_path / "harm", data
+    )
+    assert "started from" in result.notes[-1]
+    np.testing.assert_array_equal(*(spl_tf.forecast(model, WALK[:60]).rotations for model in (result.model, human)))
 
 
 def test_calibration_gives_each_level_its_share_of_other_windows(human, walkers):
     sampler = MixedSampler(Pool([(walkers, "train", 1)]), 128, variety=Variety())
-    net = human.snapshot()
-    _, correction = calibration.measure(net, [sampler(0), sampler(1)])
-    distances, radii, leads, seen = calibration._misses(net, sampler(2))
-    inside = distances[:, :, None] <= np.exp(curves.log_radii(radii + correction, leads))
-    assert [inside[:, :, level][seen].mean() for level in range(3)] == pytest.approx(curves.LEVELS, abs=0.05)
+    net = human.snapshot().net
+    fitted, other = (Misses.of(net, [sampler(first), sampler(first + 1)]) for first in (0, 2))
+    for factor in (0.3, 1, 3):  # As if the network were too sure, or too unsure.
+        correction = fitted._replace(distances=factor * fitted.distances).correction()
+        inside = other._replace(distances=factor * other.distances).inside(correction)
+        assert np.moveaxis(inside, 2, 3)[other.known].mean(axis=0) == pytest.approx(curves.LEVELS, abs=0.05)
 
 
 def test_a_sampled_window_is_true_to_its_clip(walkers):

@@ -13,7 +13,7 @@ import spl_tf
 from spl_tf import files
 from spl_tf.cli.compare import read_quoted, rows_of
 from spl_tf.cli.flags import to_config
-from spl_tf.cli.predict import predict, read_clip
+from spl_tf.cli.predict import PRETRAINED, predict, read_clip
 from spl_tf.comparison.entrants import open_entrant
 from spl_tf.comparison.result import check_output
 from spl_tf.datasets import Dataset
@@ -50,6 +50,14 @@ def prepare(given: Flags) -> None:
     _describe(to_config(given).load_dataset())
 
 
+def _fine_tunes_by_default(given: Flags) -> bool:
+    """On a user's own clips, unless the flags are for another model or resume a run that started from new weights."""
+    if given.get("dataset") != "folder" or given.keys() & {"model", "init_from", "set", "mix"}:
+        return False
+    earlier = folder.read_config(given["workdir"]) if given.get("workdir") else None
+    return earlier is None or earlier.init_from == PRETRAINED
+
+
 def train(given: Flags) -> None:
     from spl_tf.training import devices
 
@@ -57,13 +65,16 @@ def train(given: Flags) -> None:
     if warning := devices.unused_gpu_warning():
         print(warning, file=sys.stderr)
     config = _absolute(to_config(given))
+    if _fine_tunes_by_default(given):
+        config = dataclasses.replace(config, init_from=PRETRAINED)
+        print(f"No model is named, so this fine-tunes {PRETRAINED}. --model=fast_spl trains a new, smaller one.")
     start = Path(config.init_from).stem if config.init_from else config.model.replace(":", "_")
     workdir = given.get("workdir") or f"runs/{start}_{config.dataset}"
-    unit = ""
+    unit, noted = "", 0
 
     def on_start(task: Any) -> None:
-        nonlocal unit
-        unit = task.unit
+        nonlocal unit, noted
+        unit, noted = task.unit, len(task.notes)
         for data in task.datasets:
             _describe(data)
         for note in task.notes:
@@ -90,7 +101,7 @@ def train(given: Flags) -> None:
             print(f"Stopped. The same command resumes the run in {workdir}.", file=sys.stderr)
             raise
     if result.model is not None:
-        print(*result.reports, f"The model is in {workdir}.", sep="\n\n")
+        print(*result.reports, *result.notes[noted:], f"The model is in {workdir}.", sep="\n\n")
 
 
 def _check_report_path(path: str) -> None:

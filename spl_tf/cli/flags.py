@@ -59,7 +59,7 @@ FLAGS = {
         _TEXT,
         _TRAIN + _EVALUATE + _PREDICT + _EXPORT,
         "A name from `spl-tf models`, a run folder, a .keras file, or your own MODULE:FUNCTION to train "
-        "(fast_spl to train, any_spl_human to predict).",
+        "(any_spl_human to predict, and to fine-tune on a folder without --set; else fast_spl).",
     ),
     "code": Flag(_REPEATED, _SCORING + _PREDICT + _EXPORT, "Import this module, for a model with classes of your own."),
     "input": Flag(_TEXT, _PREDICT, "A clip: BVH, glTF, SMPL parameters or 3D keypoints."),

@@ -14,7 +14,7 @@ from spl_tf.models.zoo import BASELINES
 from spl_tf.serving.binding import SEED_SECONDS, clip_spec
 from spl_tf.training import folder
 
-_DEFAULT_MODEL = "any_spl_human"
+PRETRAINED = "any_spl_human"
 _ANIMATION = ".gif"
 _MOST_SAMPLES = 1000
 
@@ -59,7 +59,7 @@ def predict(given: dict[str, Any]) -> None:
         folder.check_spares_runs(target)
         if target.exists() and target.samefile(Path(source).expanduser()):
             raise SplError(f"{target} is the input file. Name another --output, so that the recording is kept.")
-    model = _open_model(given.get("model", _DEFAULT_MODEL), clip)
+    model = _open_model(given.get("model", PRETRAINED), clip)
     try:
         if samples is None:
             futures = [spl_tf.forecast(model, clip, horizon_ms)]

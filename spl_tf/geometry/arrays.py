@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from spl_tf.errors import SplError
+from spl_tf.geometry.replay import Recorded
 
 Tensor = Any  # A NumPy array, or a tensor of the Keras back end.
-_NUMPY_TYPES = (np.ndarray, np.generic)
+_NUMPY_TYPES = (np.ndarray, np.generic, Recorded)
 
 
 def namespace(*arrays: Tensor) -> Any:
@@ -29,7 +30,7 @@ def check_trailing_shape(array: Tensor, shape: tuple[int, ...], name: str) -> No
 
 def components(array: Tensor, size: int, name: str) -> list[Tensor]:
     """Splits `(..., size)` into `size` arrays `(...)`."""
-    if isinstance(array, np.ndarray) and array.shape[-1:] == (size,):
+    if isinstance(array, (np.ndarray, Recorded)) and array.shape[-1:] == (size,):
         return list(array.transpose(-1, *range(array.ndim - 1)))
     check_trailing_shape(array, (size,), name)
     return namespace(array).unstack(array, num=size, axis=-1)
@@ -50,7 +51,8 @@ def vector(parts: Sequence[Tensor]) -> Tensor:
     xp = namespace(*parts)
     if xp is not np:
         return xp.stack(list(parts), axis=-1)
-    joined = np.array(parts)  # Each component stays contiguous, which makes the next formula several times faster.
+    # Each component stays contiguous, which makes the next formula several times faster.
+    joined = np.stack(parts) if isinstance(parts[0], Recorded) else np.array(parts)
     return joined.transpose(*range(1, joined.ndim), 0)
 
 
@@ -59,6 +61,12 @@ def matrix(parts: Sequence[Tensor]) -> Tensor:
     flat = vector(parts)
     xp = namespace(flat)
     return xp.reshape(flat, (*xp.shape(flat)[:-1], 3, 3))
+
+
+def pick(array: Tensor, index: Sequence[int], axis: int = 0) -> Tensor:
+    """`take` with a list. Taking all in their order costs nothing."""
+    index = list(index)
+    return array if index == list(range(array.shape[axis] or 0)) else namespace(array).take(array, index, axis=axis)
 
 
 def indicator(condition: Tensor) -> Tensor:

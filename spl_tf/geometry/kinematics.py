@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spl_tf.geometry import tree
-from spl_tf.geometry.arrays import Tensor, check_trailing_shape, namespace
+from spl_tf.geometry.arrays import Tensor, check_trailing_shape, namespace, pick
 
 
 def forward_kinematics(rotmats: Tensor, parents: Sequence[int], offsets: Tensor) -> tuple[Tensor, Tensor]:
@@ -28,7 +28,7 @@ def forward_kinematics(rotmats: Tensor, parents: Sequence[int], offsets: Tensor)
     leading = xp.shape(rotmats)[:-3]
     local = xp.transpose(xp.reshape(rotmats, (-1, joints, 3, 3)), (1, 2, 3, 0))
     bones = xp.transpose(xp.reshape(offsets, (-1, joints, 3)), (1, 2, 0))
-    turns, places = chain(np.ascontiguousarray(local) if xp is np else local, parents, bones)
+    turns, places = chain(local.copy() if xp is np else local, parents, bones)
     return (
         xp.reshape(xp.transpose(turns, (3, 0, 1, 2)), (*leading, joints, 3, 3)),
         xp.reshape(xp.transpose(places, (2, 0, 1)), (*leading, joints, 3)),
@@ -42,19 +42,14 @@ def chain(local: Tensor, parents: Sequence[int], bones: Tensor) -> tuple[Tensor,
     positions in those layouts. All joints of one depth are done together, which keeps a traced graph small.
     """
     xp, levels = namespace(local), tree.levels(parents)
-    turns = [_rows(local, levels[0])]
-    places = [_rows(bones, levels[0]) + xp.zeros_like(turns[0][:, 0])]
+    turns = [pick(local, levels[0])]
+    places = [pick(bones, levels[0]) + xp.zeros_like(turns[0][:, 0])]
     for above, level in itertools.pairwise(levels):
         index = [above.index(parents[joint]) for joint in level]
-        parent, own, bone = _rows(turns[-1], index), _rows(local, level), _rows(bones, level)
+        parent, own, bone = pick(turns[-1], index), pick(local, level), pick(bones, level)
         # The sums are written out, since XLA's CPU code for a sum over three is several times slower.
         x, y, z = (parent[:, :, k] for k in range(3))
         turns.append(x[:, :, None] * own[:, :1] + y[:, :, None] * own[:, 1:2] + z[:, :, None] * own[:, 2:])
-        places.append(_rows(places[-1], index) + x * bone[:, :1] + y * bone[:, 1:2] + z * bone[:, 2:])
+        places.append(pick(places[-1], index) + x * bone[:, :1] + y * bone[:, 1:2] + z * bone[:, 2:])
     order = np.argsort([joint for level in levels for joint in level]).tolist()
-    return _rows(xp.concatenate(turns), order), _rows(xp.concatenate(places), order)
-
-
-def _rows(values: Tensor, index: list[int]) -> Tensor:
-    """Picks along the first axis; all rows in their order cost nothing."""
-    return values if index == list(range(values.shape[0])) else namespace(values).take(values, index, axis=0)
+    return pick(xp.concatenate(turns), order), pick(xp.concatenate(places), order)

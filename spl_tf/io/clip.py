@@ -10,8 +10,6 @@ from spl_tf import geometry, limits, rigs
 from spl_tf.errors import SplError
 from spl_tf.geometry.interpolation import frame_count, frame_step
 
-_JUDGED_FRAMES = 256  # Enough to tell the root, and which way is up.
-
 
 def most_frames(joints: int) -> int:
     """How many frames a clip of so many joints or points may have."""
@@ -111,14 +109,17 @@ class Clip(abc.ABC):
 
     def up_axis(self) -> str:
         """Which way is up, such as "y" or "-z": `up` if the file or the caller stated it, or else as the body shows."""
-        return self.up or rigs.find_up(self.skeleton.parents, self._some_positions(), rest=self._rest())
+        if self.up:
+            return self.up
+        return rigs.find_up(self.skeleton.parents, self._some_positions(), rest=self._rest(), root=self.root_joint())
 
     def root_joint(self) -> int:
         """The joint that carries the body, which on a person is the hips."""
         return rigs.find_root(self.skeleton.parents, self._some_positions())
 
+    @abc.abstractmethod
     def _some_positions(self) -> np.ndarray:
-        return self.at(np.arange(0, len(self), 1 + len(self) // _JUDGED_FRAMES), self.fps).positions()
+        """Enough frames to tell the root, and which way is up."""
 
     def _rest(self) -> geometry.Skeleton | None:
         """The skeleton, if it stands in a rest pose."""

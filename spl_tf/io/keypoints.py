@@ -152,6 +152,9 @@ class Keypoints(Clip):
         """A copy of the points, `(frames, points, 3)`, with NaN for those that were not seen."""
         return self.points.copy()
 
+    def _some_positions(self) -> np.ndarray:
+        return bones.some_frames(self.points)
+
     def seen(self) -> np.ndarray:
         """`(frames, points)`: whether each point was seen."""
         return np.isfinite(self.points[..., 0])

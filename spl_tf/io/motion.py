@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spl_tf import geometry
+from spl_tf import geometry, rigs
 from spl_tf.errors import SplError
 from spl_tf.geometry.interpolation import lerp, slerp
 from spl_tf.io import smpl
@@ -113,21 +113,38 @@ class Motion(Clip):
             tracks=self._tracks_at(frames),
         )
 
+    def root_joint(self) -> int:
+        """The joint that carries the body, which on a person is the hips."""
+        return super().root_joint() if self.translations else rigs.root_of_rigid(self.skeleton)
+
+    def _some_positions(self) -> np.ndarray:
+        return self._transforms(rigs.bones.spread(len(self)))[1]
+
     def _rest(self) -> geometry.Skeleton:
         return self.skeleton
 
     def offsets(self) -> np.ndarray:
         """`(frames, joints, 3)`: each joint's place in its parent's frame, position channels included."""
-        offsets = np.tile(self.skeleton.offsets, (len(self), 1, 1))
-        for joint, values in {0: self.root_positions, **self.translations}.items():
-            offsets[:, joint] = values
-        return offsets
+        return self._offsets(slice(None))
 
     def transforms(self) -> tuple[np.ndarray, np.ndarray]:
         """World rotations `(frames, joints, 3, 3)` and world positions `(frames, joints, 3)`."""
-        rotmats = geometry.rotvec_to_rotmat(self.rotations)
-        return geometry.forward_kinematics(rotmats, self.skeleton.parents, self.offsets())
+        return self._transforms(slice(None))
 
     def positions(self) -> np.ndarray:
         """World positions `(frames, joints, 3)`, in the skeleton's unit."""
         return self.transforms()[1]
+
+    def path(self, joint: int) -> np.ndarray:
+        """One joint's world positions `(frames, 3)`."""
+        return self.positions()[:, joint] if joint else self.root_positions
+
+    def _offsets(self, frames: slice | np.ndarray) -> np.ndarray:
+        offsets = np.tile(self.skeleton.offsets, (len(self.root_positions[frames]), 1, 1))
+        for joint, values in {0: self.root_positions, **self.translations}.items():
+            offsets[:, joint] = values[frames]
+        return offsets
+
+    def _transforms(self, frames: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rotmats = geometry.rotvec_to_rotmat(self.rotations[frames])
+        return geometry.forward_kinematics(rotmats, self.skeleton.parents, self._offsets(frames))

@@ -24,8 +24,10 @@ _FARTHEST_ROOT = 60  # In m.
 
 def in_degrees(rotations: np.ndarray) -> bool:
     """Whether rotation vectors `(frames, joints, 3)` or `(joints, 3)` are too long to be radians."""
+    if not (np.abs(rotations) > _MOST_RADIANS / 2).any():
+        return False
     angles = np.linalg.norm(np.reshape(rotations, (-1, *np.shape(rotations)[-2:])), axis=-1)
-    largest = angles[:, 1:].max(axis=1, initial=0)
+    largest = np.fmax.reduce(angles[:, 1:], axis=1, initial=0)
     return bool((largest > _MOST_RADIANS).mean() >= 0.1)
 
 

@@ -6,7 +6,7 @@
 from spl_tf.rigs.bones import body_size, bone_lengths, mean_reach, metres_per_unit, rest_points, subtrees
 from spl_tf.rigs.matching import Match, OtherRig, match_points, match_rig, turned_bones
 from spl_tf.rigs.mirror import find_mirror
-from spl_tf.rigs.root import find_root, fold_into_root
+from spl_tf.rigs.root import find_root, fold_into_root, root_of_rigid
 from spl_tf.rigs.up import find_up, upright
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "mean_reach",
     "metres_per_unit",
     "rest_points",
+    "root_of_rigid",
     "subtrees",
     "turned_bones",
     "upright",

@@ -36,14 +36,25 @@ def some_frames(points: np.ndarray) -> np.ndarray:
     shown = np.flatnonzero(np.isfinite(points[..., 0]).any(axis=1))
     if not shown.size:
         return points[:1]
-    picks = np.linspace(0, len(shown) - 1, min(len(shown), _MEASURED_FRAMES))
-    return points[shown[np.rint(picks).astype(int)]].astype(np.float64)
+    return points[shown[spread(len(shown))]].astype(np.float64)
+
+
+def spread(frames: int) -> np.ndarray:
+    """The indices of a few of so many frames, from the first to the last."""
+    if frames <= _MEASURED_FRAMES:
+        return np.arange(frames)
+    return np.rint(np.linspace(0, frames - 1, _MEASURED_FRAMES)).astype(int)
 
 
 def quantile(values: np.ndarray, share: float) -> np.ndarray:
     """A quantile of each column, passing over NaN; 0 if all are. `np.nanquantile` takes fifty times as long."""
     last = np.maximum(np.isfinite(values).sum(axis=0) - 1, 0)
-    return np.nan_to_num(np.sort(values, axis=0)[np.rint(share * last).astype(int), np.arange(values.shape[1])])
+    return zero_for_nan(np.sort(values, axis=0)[np.rint(share * last).astype(int), np.arange(values.shape[1])])
+
+
+def zero_for_nan(values: np.ndarray) -> np.ndarray:
+    """On small arrays, `np.nan_to_num` takes five times as long."""
+    return np.where(np.isnan(values), 0, values)
 
 
 def bone_vectors(parents: Sequence[int], points: np.ndarray) -> np.ndarray:

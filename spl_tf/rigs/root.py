@@ -40,6 +40,12 @@ def find_root(parents: Sequence[int], points: np.ndarray) -> int:
     return trunk[0]
 
 
+@functools.lru_cache(maxsize=16)
+def root_of_rigid(skeleton: g.Skeleton) -> int:
+    """`find_root` for a rig whose bones keep their length."""
+    return find_root(skeleton.parents, bones.rest_points(skeleton))
+
+
 def fold_into_root(rotations: Tensor, parents: Sequence[int], root: int, held: Tensor) -> Tensor:
     """Rotations `(frames, joints, 3)` that turn the body alike, while the joints above `root` keep the pose `held`.
 

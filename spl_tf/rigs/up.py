@@ -5,6 +5,7 @@ of the six directions collects evidence, in log odds. The weights are those of a
 CMU, AIST++, Rocketbox and ReActIdle: as they are, turned, moved off the floor, and as bare points with gaps.
 """
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,23 +35,24 @@ def upright(up: str) -> np.ndarray:
     return choose(_UPRIGHT, up, "up axis").copy()
 
 
-def find_up(parents: Sequence[int], *clips: np.ndarray, rest: Skeleton | None = None) -> str:
+def find_up(parents: Sequence[int], *clips: np.ndarray, rest: Skeleton | None = None, root: int | None = None) -> str:
     """The world's up axis, such as "y" or "-z", from the points of one clip or of several on one rig.
 
     Args:
         parents: The rig's tree, or one that was inferred for bare points.
         *clips: Consecutive frames each. One frame will do for someone who stands.
         rest: The skeleton, if the clips have one. Its rest pose tells which way is up for someone who lies.
+        root: The joint that carries the body, if it has been found already.
     """
     odds = np.array([_PRIOR[axis] for axis in _UPRIGHT])
     for points in clips:
-        odds += sum(_WEIGHTS[name] * sign for name, sign in _evidence(parents, points, rest).items())
+        evidence = _evidence(parents, points, rest, find_root(parents, points) if root is None else root)
+        odds += sum(_WEIGHTS[name] * sign for name, sign in evidence.items())
     return list(_UPRIGHT)[np.argmax(odds)]
 
 
-def _evidence(parents: Sequence[int], points: np.ndarray, rest: Skeleton | None) -> dict[str, np.ndarray]:
+def _evidence(parents: Sequence[int], points: np.ndarray, rest: Skeleton | None, root: int) -> dict[str, np.ndarray]:
     """What speaks for each direction in one clip, by the names in `_WEIGHTS`."""
-    root = find_root(parents, points)
     frames = _bridged(_body(parents, points, root))
     shown = frames[:, np.isfinite(frames[0, :, 0])]
     if shown.shape[1] < 2:
@@ -78,6 +80,8 @@ def _body(parents: Sequence[int], points: np.ndarray, root: int) -> np.ndarray:
 
 def _bridged(frames: np.ndarray) -> np.ndarray:
     """Puts each lost point where it was when it was seen nearest in time."""
+    if np.isfinite(frames).all():
+        return frames
     order = np.arange(len(frames))
     waits = np.where(np.isfinite(frames).all(axis=-1), np.abs(order[:, None] - order)[..., None], np.inf)
     return frames[waits.argmin(axis=1), np.arange(frames.shape[1])]
@@ -86,16 +90,17 @@ def _bridged(frames: np.ndarray) -> np.ndarray:
 def _build(parents: Sequence[int], frames: np.ndarray) -> dict[str, np.ndarray]:
     """How far the bones point against each direction, and how far the long ones lie below the short ones."""
     vectors = bones.bone_vectors(parents, frames)
-    lengths = np.nan_to_num(np.linalg.norm(vectors, axis=-1)).mean(axis=0)
+    lengths = bones.zero_for_nan(np.linalg.norm(vectors, axis=-1)).mean(axis=0)
     if not lengths.any():
         return {}
-    hanging = -lengths @ np.nan_to_num(vectors).mean(axis=0) / (lengths @ lengths)  # So fingers hardly count.
-    middles = np.nan_to_num(frames - vectors / 2).mean(axis=0)
+    hanging = -lengths @ bones.zero_for_nan(vectors).mean(axis=0) / (lengths @ lengths)  # So fingers hardly count.
+    middles = bones.zero_for_nan(frames - vectors / 2).mean(axis=0)
     short, long = (np.average(middles, axis=0, weights=lengths**power) for power in (0.5, 3))
     spread = np.linalg.norm(middles - short, axis=-1)[lengths > 0].mean() or 1
     return {"limbs hang": _DIRECTIONS @ hanging, "long bones are low": _DIRECTIONS @ (short - long) / spread}
 
 
+@functools.lru_cache(maxsize=16)
 def _standing(skeleton: Skeleton | None, root: int) -> np.ndarray:
     """Marks the direction in which the rest pose stands, if it is a pose at all and not bones laid along an axis."""
     if skeleton is None or skeleton.names == humans.SMPL.names:  # SMPL's template stands along y in any world.

@@ -49,8 +49,11 @@ class Binding:
 
     def with_window(self, seed_frames: int, horizon: int) -> "Binding":
         """A model without a rig on another window. Any other keeps its own."""
-        spec = self.spec.replace(seed_frames=max(seed_frames, 2), horizon=horizon) if self.rig_free else self.spec
-        return self if spec == self.spec else dataclasses.replace(self, model=self.rig_free.predictor(spec))
+        seed_frames = max(seed_frames, 2)
+        if not self.rig_free or (seed_frames, horizon) == (self.spec.seed_frames, self.spec.horizon):
+            return self
+        spec = self.spec.replace(seed_frames=seed_frames, horizon=horizon)
+        return dataclasses.replace(self, model=self.rig_free.predictor(spec))
 
 
 def clip_spec(clip: Clip) -> Spec:
@@ -59,8 +62,8 @@ def clip_spec(clip: Clip) -> Spec:
     moving = np.ones(len(rig), bool)
     if isinstance(clip, Motion):
         moving = rigs.subtrees(rig.parents)[root].copy()
-        bones = moving & (np.arange(len(rig)) != root)
-        rig = dataclasses.replace(rig, offsets=np.where(bones[:, None], clip[-1:].offsets()[0], rig.offsets))
+        if bones := {joint: path[-1] for joint, path in clip.translations.items() if moving[joint] and joint != root}:
+            rig = dataclasses.replace(rig, offsets=[bones.get(joint, own) for joint, own in enumerate(rig.offsets)])
         for joint, channels in enumerate(clip.channels):
             moving[joint] &= joint == root or any(channel.endswith("rotation") for channel in channels)
     return Spec(
@@ -75,6 +78,11 @@ def clip_spec(clip: Clip) -> Spec:
     )
 
 
+def as_it_is_now(model: Any) -> Any:
+    """A copy of the weights of a model without a rig, so that they are read only once. Any other model, as it is."""
+    return model.snapshot() if hasattr(model, "snapshot") else model
+
+
 def bind(model: Any, clip: Clip | None) -> Binding:
     """Binds a model without a rig to the clip's, or finds a model's own rig in it. With no clip, it keeps its own."""
     if model.spec and not hasattr(model, "predictor") and model.reads[0] != model.writes[0]:
@@ -85,12 +93,13 @@ def bind(model: Any, clip: Clip | None) -> Binding:
     if clip is None:
         if model.spec is None:
             raise SplError("This model has no rig of its own. Give `like=`, a clip on the rig that it will be fed.")
-        rig_free = model if hasattr(model, "predictor") else None
-        bound = model.predictor(model.spec) if rig_free else model
+        rig_free = as_it_is_now(model) if hasattr(model, "predictor") else None
+        bound = rig_free.predictor(model.spec) if rig_free else model
         return Binding(bound, model.spec.skeleton, list(range(model.spec.joints)), rig_free=rig_free)
     if not isinstance(clip, Motion | Keypoints):
         raise SplError(f"Expected a Motion or Keypoints, such as `read_motion` gives, but got {type(clip).__name__}.")
     if hasattr(model, "predictor"):
+        model = as_it_is_now(model)
         return Binding(model.predictor(clip_spec(clip)), clip.skeleton, list(range(len(clip.skeleton))), rig_free=model)
     spec = model.spec
     if isinstance(clip, Keypoints):

@@ -14,7 +14,7 @@ from spl_tf.geometry.interpolation import frame_step, lerp, slerp
 from spl_tf.io import Clip, Motion
 from spl_tf.io.bvh import channels as bvh_channels
 from spl_tf.io.clip import check_size, most_frames
-from spl_tf.serving.binding import bind
+from spl_tf.serving.binding import as_it_is_now, bind
 from spl_tf.serving.timeline import Timeline
 from spl_tf.specs import Spec
 
@@ -43,10 +43,8 @@ def forecast(model: Any, motion: Any, horizon_ms: float | None = None, *, action
         The forecast alone, of the clip's kind, on its rig and at its rate, from one frame after its last. Joints that
         are not modelled, and position channels other than the root's, hold their last value.
     """
-    if isinstance(motion, list | tuple):
-        return [forecast(model, one, horizon_ms, action=action) for one in motion]
-    request = _Request(model, motion, horizon_ms, action)
-    return request.future(request.timeline(), 0)
+    futures = [request.future(timeline, 0) for request, timeline in _answered(model, motion, horizon_ms, action)]
+    return futures if isinstance(motion, list | tuple) else futures[0]
 
 
 def forecast_radius(
@@ -57,10 +55,8 @@ def forecast_radius(
     The true position should lie within that radius of `forecast(...).positions()` with chance `level`, from 0.5 to
     0.99. That is a measured rate on other people's motion, and no guarantee.
     """
-    if isinstance(clip, list | tuple):
-        return [forecast_radius(model, one, horizon_ms, level, action=action) for one in clip]
-    request = _Request(model, clip, horizon_ms, action)
-    return request.timeline().radius(request.leads, level)
+    radii = [timeline.radius(request.leads, level) for request, timeline in _answered(model, clip, horizon_ms, action)]
+    return radii if isinstance(clip, list | tuple) else radii[0]
 
 
 def forecast_samples(
@@ -77,6 +73,16 @@ def forecast_samples(
         raise SplError(f"`n` must be a whole number from 1 to {most}, and `seed` one from 0, but got {n} and {seed}.")
     timeline = request.timeline(np.random.default_rng(seed).standard_normal((n, size), np.float32))
     return [request.future(timeline, sample) for sample in range(n)]
+
+
+def _answered(
+    model: Any, clips: Any, horizon_ms: float | None, action: str | None
+) -> list[tuple["_Request", Timeline]]:
+    """For one clip or a list of them, the request and its forecast."""
+    model, clips = as_it_is_now(model), clips if isinstance(clips, list | tuple) else [clips]
+    answers = [(request := _Request(model, clip, horizon_ms, action), request.timeline()) for clip in clips]
+    Timeline.work_out((timeline, request.leads[-1]) for request, timeline in answers)
+    return answers
 
 
 class _Request:
@@ -100,10 +106,10 @@ class _Request:
         self._held = clip.at(np.full(frames, len(clip) - 1), clip.fps)
 
     def timeline(self, noise: np.ndarray | None = None) -> Timeline:
-        seed, places = self._seed, self._seed.positions()
+        seed = self._seed
         if isinstance(seed, Motion):
-            return Timeline(self.binding, seed.rotations, places[:, self.binding.root], self._action, noise)
-        return Timeline(self.binding, places, None, self._action, noise)
+            return Timeline(self.binding, seed.rotations, seed.path(self.binding.root), self._action, noise)
+        return Timeline(self.binding, seed.positions(), None, self._action, noise)
 
     def future(self, timeline: Timeline, sample: int) -> Clip:
         future = {name: values[:, sample] for name, values in timeline.until(self.leads[-1]).items()}
@@ -145,8 +151,9 @@ def _posed(held: Motion, joints: list[int], rotations: np.ndarray) -> Motion:
         start = np.zeros(3) if angles is None else angles[0, joint]
         result[:, joint] = bvh_channels.confine_rotations(result[:, joint], held.channels[joint], start)
     previous = held.rotations[0]
-    for frame, pose in enumerate(result):
-        previous = result[frame] = geometry.nearest_rotvec(pose, previous)
+    if np.abs(np.diff(result, axis=0, prepend=previous[None])).max() > 1:  # An equivalent vector is 2 pi away.
+        for frame, pose in enumerate(result):
+            previous = result[frame] = geometry.nearest_rotvec(pose, previous)
     return held.replace(rotations=result)
 
 
@@ -154,12 +161,11 @@ def _carried(motion: Motion, root: int, path: np.ndarray) -> Motion:
     """Takes joint `root` along a world `path`, by the nearest position channels at or above it."""
     parents = motion.skeleton.parents
     carrier = next((j for j in (root, *tree.ancestors(parents)[root]) if j in motion.translations), 0)
-    turns, places = motion.transforms()
-    shift = path - places[:, root]
+    shift = path - motion.path(root)
     if parents[carrier] >= 0:
-        shift = np.einsum("tji,tj->ti", turns[:, parents[carrier]], shift)
+        shift = np.einsum("tji,tj->ti", motion.transforms()[0][:, parents[carrier]], shift)
     if motion.channels:
-        shift *= np.isin(bvh_channels.POSITIONS, motion.channels[carrier])
+        shift *= [name in motion.channels[carrier] for name in bvh_channels.POSITIONS]
     if carrier == 0:
         return motion.replace(root_positions=motion.root_positions + shift)
     return motion.replace(translations={**motion.translations, carrier: motion.translations[carrier] + shift})

@@ -29,7 +29,7 @@ def rotation_vectors(pose: ArrayLike, joints: int) -> tuple[np.ndarray, np.ndarr
         quats[~quats.any(axis=-1)] = np.nan  # Trackers send zeros for a joint that they lost.
         return geometry.quat_to_rotvec(quats / np.linalg.norm(quats, axis=-1, keepdims=True)), quats
     rotations = vectors(pose, (joints, 3), "pose")
-    if units.in_degrees(np.nan_to_num(rotations)):
+    if units.in_degrees(rotations):
         raise SplError(
             f"`pose` seems to be in degrees: it holds angles of up to {np.nanmax(np.abs(rotations)):.0f}. "
             "Give rotation vectors in radians, or quaternions."

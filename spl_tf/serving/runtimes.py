@@ -89,7 +89,7 @@ def _write_onnx(model: Any, path: Path, example: Arrays) -> None:
 
 def _write_engine(model: Any, path: Path, example: Arrays) -> None:
     _require("onnx", "tf2onnx", "onnxruntime")
-    forecast = partial(engine.forecast_from_frames, model.predictor(model.spec).net, model.spec)
+    forecast = partial(engine.forecast_from_frames, model.predictor(model.spec).stored.net, model.spec)
     onnx_file.write(_named(forecast, engine.shapes_of(example)), path, model.spec, _ENGINE_OPSET)
 
 

@@ -1,6 +1,6 @@
 """Forecasts from live input, a frame at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,19 @@ class Stream:
             translations: `(3,)` for each other joint that has position channels, as in `Motion.translations`.
             confidence: `(points,)`, for keypoints. A point with less than 0.3 was not seen.
         """
+        self.add(pose, root_position, time, translations=translations, confidence=confidence)
+        return self._forecast()
+
+    def add(
+        self,
+        pose: ArrayLike | Clip,
+        root_position: ArrayLike | None = None,
+        time: float | None = None,
+        *,
+        translations: Mapping[int, ArrayLike] | None = None,
+        confidence: ArrayLike | None = None,
+    ) -> None:
+        """As `push`, but the model runs only once a forecast is asked for, as by `pose_at` or `forecast_all`."""
         if isinstance(pose, Clip):
             self._add_clip(pose, time)
         elif self._of_points:
@@ -103,6 +116,14 @@ class Stream:
         else:
             self._add_rotations(pose, root_position, translations or {}, time)
         self._update()
+
+    @staticmethod
+    def forecast_all(streams: Sequence["Stream"]) -> list[np.ndarray]:
+        """What `push` would have returned for each stream's newest frame. For a crowd, that is quicker at once."""
+        Timeline.work_out((stream._timeline, stream._spec.horizon) for stream in streams if stream._timeline)
+        return [stream._forecast() for stream in streams]
+
+    def _forecast(self) -> np.ndarray:
         if self._timeline is None:
             nothing = np.full((self._spec.horizon, *self._poses.shape[1:]), np.nan if self._of_points else 0.0)
             return self._as_given(nothing).astype(np.float32)
@@ -209,21 +230,21 @@ class Stream:
     def _append(self, elapsed: float, pose: np.ndarray, root: np.ndarray | None) -> None:
         """Keeps the window, and the one frame before it that interpolation may need."""
         ages = self._ages - elapsed
-        kept = slice(max(0, int(np.searchsorted(ages, self._grid[0], "right")) - 1), np.searchsorted(ages, 0))
+        kept = slice(max(0, int(ages.searchsorted(self._grid[0], "right")) - 1), ages.searchsorted(0))
         if root is not None:
             roots = np.tile(root, (len(ages), 1)) if self._roots is None else self._roots
             self._roots = np.concatenate([roots[kept], root[None]])
-        self._ages = np.append(ages[kept], 0)
-        self._poses = np.concatenate([self._poses[kept], pose[None]])
+        self._ages = np.concatenate([ages[kept], [0]])
+        self._poses = np.concatenate([self._poses[kept], (pose if self._of_points else canonical_rotvec(pose))[None]])
 
     def _update(self) -> None:
         """Reads the kept frames at the model's rate. One without a rig is given no more than has been seen."""
         if not len(self._ages):
             return
-        known = int(np.sum(self._grid >= self._ages[0] - 1e-6))
+        known = len(self._grid) - int(self._grid.searchsorted(self._ages[0] - 1e-6))
         self._binding = self._binding.with_window(known, self._spec.horizon)
         at = np.interp(self._grid[-self._binding.spec.seed_frames :], self._ages, np.arange(len(self._ages)))
-        poses = lerp_points(self._poses, at) if self._of_points else lerp_rotvecs(canonical_rotvec(self._poses), at)
+        poses = lerp_points(self._poses, at) if self._of_points else lerp_rotvecs(self._poses, at)
         path = None if self._roots is None else lerp(self._roots, at)
-        is_seen = np.isfinite(poses[:, self._binding.joints]).any()
+        is_seen = not self._of_points or np.isfinite(poses[:, self._binding.joints]).any()
         self._timeline = Timeline(self._binding, poses, path, self.action) if is_seen else None

@@ -1,6 +1,9 @@
 """One seed's forecast, worked out as far as it is asked for."""
 
+import collections
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +41,10 @@ class Timeline:
             if not seen.any():
                 raise SplError(f"No point was seen in the last {1000 * len(poses) / binding.spec.fps:.0f} ms.")
             self._origin = poses[:, binding.joints][seen][-1]
-            seed = {POSITIONS: np.nan_to_num(poses[:, binding.joints] - self._origin) / binding.scale, SEEN: seen}
+            seed = {
+                POSITIONS: rigs.bones.zero_for_nan(poses[:, binding.joints] - self._origin) / binding.scale,
+                SEEN: seen,
+            }
         else:
             self._origin = np.zeros(3) if path is None else path[-1]
             folded = rigs.fold_into_root(poses, binding.skeleton.parents, binding.root, held=poses[-1])
@@ -55,15 +61,27 @@ class Timeline:
 
     def until(self, lead: float) -> Frames:
         """Fields `(frames, samples, ...)`, from the last seed frame at index 0 to at least `lead` frames after it."""
-        # XLA compiles once for each horizon, so only multiples of the model's own are asked for.
-        stride = self._binding.spec.horizon
-        horizon = min(stride * max(1, math.ceil(lead / stride - 1e-9)), limits.MAX_HORIZON)
+        horizon = self._horizon(lead)
         if horizon >= len(self._future.get(self._binding.pose, ())):
-            future = self._binding.model.forecast(self._inputs, horizon)
-            if not all(np.isfinite(values).all() for values in future.values()):
-                raise SplError("The model's forecast is not finite. Its weights may come from a run that diverged.")
-            self._future = self._on_rig({name: values.swapaxes(0, 1) for name, values in future.items()})
+            self._future = self._on_rig(_forecast(self._binding.model, self._inputs, horizon))
         return self._future
+
+    @staticmethod
+    def work_out(wanted: Iterable[tuple["Timeline", float]]) -> None:
+        """`until` for timelines without noise, each with its lead. Those that are alike share a batch."""
+        groups = collections.defaultdict(list)
+        for timeline, lead in wanted:
+            groups[timeline._binding.model, timeline._horizon(lead), tuple(timeline._inputs)].append(timeline)
+        for (model, horizon, names), timelines in groups.items():
+            inputs = {name: np.concatenate([timeline._inputs[name] for timeline in timelines]) for name in names}
+            future = _forecast(model, inputs, horizon)
+            for index, timeline in enumerate(timelines):
+                timeline._future = timeline._on_rig({name: values[:, index, None] for name, values in future.items()})
+
+    def _horizon(self, lead: float) -> int:
+        """XLA compiles once for each horizon, so only multiples of the model's own are asked for."""
+        stride = self._binding.spec.horizon
+        return min(stride * max(1, math.ceil(lead / stride - 1e-9)), limits.MAX_HORIZON)
 
     def radius(self, leads: np.ndarray, level: float) -> np.ndarray:
         """`(leads, joints)`: how far from its forecast each joint stays, with chance `level`."""
@@ -76,7 +94,7 @@ class Timeline:
         """Puts the present before the model's frames. Joints that the model lacks hold their pose."""
         binding, last = self._binding, self._poses[-1]
         horizon, samples = future[binding.pose].shape[:2]
-        poses = np.tile(last, (1 + horizon, samples, 1, 1))
+        poses = np.full((1 + horizon, samples, *last.shape), last)
         result = {binding.pose: poses}
         if binding.pose == POSITIONS:
             if len(binding.joints) < len(last):
@@ -85,10 +103,18 @@ class Timeline:
             poses[0] = np.where(np.isnan(last), poses[1], last)
         else:
             poses[1:, :, binding.joints] = future[ROTATIONS]
-            result[ROOT_POSITIONS] = np.tile(self._origin, (1 + horizon, samples, 1))
+            result[ROOT_POSITIONS] = np.full((1 + horizon, samples, 3), self._origin)
             result[ROOT_POSITIONS][1:] += binding.scale * future.get(ROOT_POSITIONS, 0)
         if RADIUS in future:
             radius = np.full((horizon, samples, len(last), future[RADIUS].shape[-1]), np.nan)
             radius[:, :, binding.joints] = binding.scale * future[RADIUS]
             result[RADIUS] = np.concatenate([radius[:1], radius])
         return result
+
+
+def _forecast(model: Any, inputs: Frames, horizon: int) -> Frames:
+    """The model's fields, with the frames first."""
+    future = model.forecast(inputs, horizon)
+    if not all(np.isfinite(values).all() for values in future.values()):
+        raise SplError("The model's forecast is not finite. Its weights may come from a run that diverged.")
+    return {name: values.swapaxes(0, 1) for name, values in future.items()}

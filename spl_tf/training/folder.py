@@ -165,12 +165,14 @@ class Progress:
         step: Steps done.
         seconds: Time spent in training and validation.
         best: The lowest validation error so far.
+        start: That of the weights that fine-tuning started from, if they compete to be kept.
         history: For each validation, its "step", "seconds", "loss" and, if there is such data, "validation" error.
     """
 
     step: int = 0
     seconds: float = 0.0
     best: float | None = None
+    start: float | None = None
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
 
 

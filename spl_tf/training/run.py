@@ -90,8 +90,9 @@ def train(
         progress = folder.progress_without_checkpoint(workdir) or _fit(config, workdir, devices, task, model, on_step)
         if not devices.is_chief:
             return Result(None, [], task.notes)
-        with model.without_optimizer():
-            model.load_weights(find_model(workdir))
+        model = task.kept(model, find_model(workdir))
+        if progress.start is not None and progress.best == progress.start:
+            task.notes.append("No validation was better than the weights that it started from, so those are kept.")
         model.compile(jit_compile=_xla(config))  # A fresh optimizer, since the run's schedule is spent.
         reports = task.score(model)
         summary = {

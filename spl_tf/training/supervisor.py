@@ -45,6 +45,7 @@ class Supervisor(keras.callbacks.Callback):
         self.progress, self.on_step = progress, on_step
         self.interrupted = False
         self._keeps_last = not task.validates or config.keep == "last"
+        self._fine_tunes = bool(config.init_from)
         self._marks = {math.ceil(config.steps * k / config.validations) for k in range(1, config.validations + 1)}
         self._clock = self._saved_at = time.monotonic()
         self._loss_mark = (0, 0.0)
@@ -67,8 +68,13 @@ class Supervisor(keras.callbacks.Callback):
             signal.signal(signal.SIGINT, before)
 
     def on_train_begin(self, logs: Any = None) -> None:
-        if self.workdir and not self.progress.step:  # So a model never lies in the folder without a checkpoint.
-            checkpoint.save(self.workdir, self._state(), self.progress)
+        if not self.workdir or self.progress.step:
+            return
+        if self._fine_tunes and not self._keeps_last:
+            self.progress.best = self.progress.start = self.task.validate(self._current())
+        checkpoint.save(self.workdir, self._state(), self.progress)  # So a model never lies there without one.
+        if self.progress.start is not None:
+            self._save(self.workdir)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         progress, now, mean_loss = self.progress, time.monotonic(), float(np.mean(logs["loss"]))
@@ -106,8 +112,9 @@ class Supervisor(keras.callbacks.Callback):
         return self.kept
 
     def _save(self, workdir: Path) -> None:
-        with self._current().without_optimizer():
-            self.kept.save(workdir / MODEL_FILE)
+        model = self.task.to_keep(self._current())
+        with model.without_optimizer():
+            model.save(workdir / MODEL_FILE)
 
     def _validate(self, workdir: Path, loss: float) -> None:
         progress, scalars, improved = self.progress, {"loss": loss}, False

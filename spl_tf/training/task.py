@@ -1,6 +1,7 @@
 """What a run learns from and is judged by. The runner sees its data only through a `Task`."""
 
 import abc
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,16 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def validate(self, model: Any) -> float:
         """The error by which the best weights are chosen. `model` is in float32, on one device."""
+
+    def to_keep(self, model: Any) -> Any:
+        """The model as it is saved."""
+        return model
+
+    def kept(self, model: Any, file: Path) -> Any:
+        """What `to_keep` gave, with the weights that were saved in `file`."""
+        with model.without_optimizer():
+            model.load_weights(file)
+        return model
 
     @abc.abstractmethod
     def score(self, model: Any) -> list[Report]:

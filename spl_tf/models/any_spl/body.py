@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -44,15 +45,25 @@ class Body:
     upright: np.ndarray
 
 
+def what_counts(spec: Spec) -> Hashable:
+    """All of a spec that decides a forecast. The offsets of a few keypoints do not, and they differ in every clip."""
+    rig = spec.skeleton.parents if _all_are_tokens(spec) else (spec.skeleton, spec.modelled)
+    return rig, spec.pose, spec.root, spec.up, spec.fps, spec.seed_frames
+
+
+def _all_are_tokens(spec: Spec) -> bool:
+    return spec.pose == fields.POSITIONS and spec.joints <= _MOST_KEYPOINTS
+
+
 @functools.lru_cache(maxsize=64)
 def body_of(spec: Spec) -> Body:
     """The body of a spec's rig."""
     skeleton, root = spec.skeleton, spec.root
-    joints = body_joints(skeleton, root)
-    seen = distinct_joints(skeleton, joints)
-    if spec.pose == fields.POSITIONS:
-        few = spec.joints <= _MOST_KEYPOINTS
-        seen = joints = [root, *(joint for joint in range(spec.joints) if joint != root)] if few else joints
+    if _all_are_tokens(spec):
+        joints = [root, *(joint for joint in range(spec.joints) if joint != root)]
+    else:
+        joints = body_joints(skeleton, root)
+    seen = joints if spec.pose == fields.POSITIONS else distinct_joints(skeleton, joints)
     token_of = [
         next((seen.index(joint) for joint in (own, *above) if joint in seen), 0)
         for own, above in enumerate(tree.ancestors(skeleton.parents))

@@ -4,6 +4,7 @@ Time is warped to be fine at the start and coarse at the end. In warped time a v
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -56,15 +57,29 @@ def displacements(coefficients: Tensor, leads: Tensor, grip: Tensor = None) -> T
     return travel + _SHIFT_SECONDS * coefficients[..., :1]
 
 
-def log_radii(coefficients: Tensor, leads: Tensor) -> Tensor:
-    """`(batch, points, levels, terms)` -> the logarithm of each level's radius in sizes, `(..., levels, leads)`."""
+def log_radii(coefficients: Tensor, leads: Tensor, correction: Tensor = None) -> Tensor:
+    """`(batch, points, levels, terms)` -> the logarithm of each level's radius in sizes, `(..., levels, leads)`.
+
+    `correction` `(levels, terms)` has coefficients of `correction_basis`.
+    """
     xp = namespace(coefficients, leads)
-    basis = xp.cos(np.pi * np.arange(RADIUS_TERMS, dtype=np.float32)[:, None] * xp.sqrt(warped(leads))[:, None])
-    raw = _combine(coefficients, basis)
+    raw = _combine(coefficients, _waves(range(RADIUS_TERMS), leads))
+    if correction is not None:
+        raw = raw + _combine(correction[None] + 0 * leads[:, :1, None], correction_basis(leads))[:, None]
     logs = [raw[:, :, 0] + xp.log(0.2 * leads + 0.003)[:, None]]
-    for level in range(1, len(LEVELS)):  # A higher level never has a smaller radius.
+    for level in range(1, coefficients.shape[2]):  # A higher level never has a smaller radius.
         logs.append(logs[-1] + 0.7 * xp.exp(raw[:, :, level] / 2))
     return xp.stack(logs, axis=2)
+
+
+def correction_basis(leads: Tensor) -> Tensor:
+    """`(batch, terms, leads)`: a constant, and the first waves that are too fine for the network's own radius."""
+    return _waves([0, *range(RADIUS_TERMS, 2 * RADIUS_TERMS - 1)], leads)
+
+
+def _waves(orders: Sequence[int], leads: Tensor) -> Tensor:
+    xp = namespace(leads)
+    return xp.cos(np.pi * np.array(orders, np.float32)[:, None] * xp.sqrt(warped(leads))[:, None])
 
 
 def _combine(coefficients: Tensor, basis: Tensor) -> Tensor:

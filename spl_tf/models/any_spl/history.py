@@ -24,6 +24,7 @@ class Seed(NamedTuple):
         points: World positions `(batch, frames, points, 3)`. They must be finite, also where they are not seen.
         seen: `(batch, frames, points or 1)`, 1 or 0; None if all are seen.
         turns: `(batch, frames, points, 3)`, each point's world rotation against its last; None for bare points.
+            Of the frames that `frames_to_read` names, the last `TURN_LAGS` are enough.
         has_turns: `(batch,)`, 1 or 0, where only some windows of a batch have turns.
     """
 
@@ -84,7 +85,8 @@ def read(seed: Seed) -> History:
         turns, has_turns = xp.zeros_like(points[..., :TURN_LAGS]), 0 * ones
     else:
         has_turns = ones if seed.has_turns is None else ones * seed.has_turns[:, None]
-        turns = _at_lags(xp.transpose(seed.turns, (0, 2, 3, 1)), weights[:, :TURN_LAGS]) * has_turns[..., None, None]
+        recent = weights[:, :TURN_LAGS, -seed.turns.shape[1] :]
+        turns = _at_lags(xp.transpose(seed.turns, (0, 2, 3, 1)), recent) * has_turns[..., None, None]
     return History(points, turns, staleness * ones[..., None], present, has_turns)
 
 

@@ -13,7 +13,8 @@ from spl_tf.fingerprints import Fingerprints
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.models.any_spl import curves, history, loss, network, placing
 from spl_tf.models.any_spl.body import body_of
-from spl_tf.models.any_spl.predictor import Predictor
+from spl_tf.models.any_spl.predictor import Predictor, Stored
+from spl_tf.models.any_spl.snapshots import Snapshots
 from spl_tf.models.any_spl.view import Tree
 from spl_tf.models.any_spl.window import fields_of, forecast_frames
 from spl_tf.models.core.base import BaseModel
@@ -59,23 +60,24 @@ class AnySpl(BaseModel):
         for name, (shape, deviation) in network.layout(self.settings).items():
             first = keras.initializers.RandomNormal(stddev=deviation)
             self.add_weight(shape, first, trainable=name != "calibration", name=name)
+        self._snapshots = Snapshots(self.weights, self.settings)
 
     @property
     def tensors(self) -> network.Network:
         """The weights by name, as tensors."""
         return network.Network({weight.name: ops.convert_to_tensor(weight) for weight in self.weights}, self.settings)
 
-    def snapshot(self) -> network.Network:
-        """A copy of them as NumPy arrays."""
-        return network.Network({weight.name: weight.numpy() for weight in self.weights}, self.settings)
+    def snapshot(self) -> Stored:
+        """A copy of them in NumPy."""
+        return self._snapshots()
 
     def calibrate(self, correction: np.ndarray) -> None:
-        """Sets the correction of the radius that `calibration.measure` gives."""
+        """Sets the correction of the radius that `Misses.correction` gives."""
         self.non_trainable_weights[0].assign(correction)
 
     def predictor(self, spec: Spec) -> Predictor:
         """The present weights on a rig, for forecasts in NumPy."""
-        return Predictor(self.snapshot(), spec)
+        return self.snapshot().predictor(spec)
 
     def for_spec(self, spec: Spec) -> "AnySplOnRig":
         """A compiled `Forecaster` on these same weights, so training either changes both."""
@@ -145,6 +147,10 @@ class AnySplOnRig(Forecaster):
     def for_spec(self, spec: Spec) -> "AnySplOnRig":
         """The same weights on another rig."""
         return self if spec == self.spec else self.free.for_spec(spec)
+
+    def snapshot(self) -> Stored:
+        """A copy of the weights in NumPy, without the rig."""
+        return self.free.snapshot()
 
     def predictor(self, spec: Spec) -> Predictor:
         """The present weights on any rig, for forecasts in NumPy."""

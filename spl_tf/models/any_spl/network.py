@@ -210,8 +210,8 @@ def _attention(projected: Tensor, bias: Tensor) -> Tensor:
 def _softmax(scores: Tensor) -> Tensor:
     if namespace(scores) is not np:
         return namespace(scores).softmax(scores)
-    shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    return shares / shares.sum(axis=-1, keepdims=True)
+    shares = np.exp(scores - np.max(scores, axis=-1, keepdims=True))
+    return shares / np.sum(shares, axis=-1, keepdims=True)
 
 
 def _product(values: Tensor, kernel: Tensor) -> Tensor:

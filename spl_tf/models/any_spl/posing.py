@@ -1,6 +1,6 @@
 """From what the network expects of its tokens to a forecast on the user's own rig or points.
 
-Arrays are `(batch, joints, leads, ...)`, unless they are fields of a window.
+Arrays are `(batch, joints, leads, ...)`, with z up and in body sizes, unless they are fields of a window.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from spl_tf import geometry as g
 from spl_tf.fields import POSITIONS, ROOT_POSITIONS, ROTATIONS, Frames
-from spl_tf.geometry.arrays import Tensor, indicator, namespace
+from spl_tf.geometry.arrays import Tensor, indicator, namespace, pick
 from spl_tf.geometry.tree import merge_index
 from spl_tf.models.any_spl import rigid, turns
 from spl_tf.models.any_spl.body import body_of
@@ -25,14 +25,6 @@ _A_STRIDE_AGO = int(np.searchsorted(LAGS, 0.6))
 _LEVEL, _LEG, _FAR = 0.03, 0.5, 1e3
 
 
-class Expected(NamedTuple):
-    """Each token's displacement, turn and radii, with z up and in body sizes."""
-
-    moves: Tensor
-    turns: Tensor
-    radius: Tensor
-
-
 class LastPoints(NamedTuple):
     """Where a seed's keypoints end, in its own axes and unit, and the body's size."""
 
@@ -43,19 +35,19 @@ class LastPoints(NamedTuple):
     def of(cls, spec: Spec, seed: Frames, view: View, origin: Tensor) -> "LastPoints":
         """A point that the network does not see keeps its latest known place against its token."""
         body, xp = body_of(spec), namespace(view.last)
-        last = xp.take(swap_axes(view.last, body.upright.T) + origin, body.token_of, axis=1)
+        last = pick(swap_axes(view.last, body.upright.T) + origin, body.token_of, axis=1)
         if len(body.tokens) < spec.joints:
             tokens, seen = [body.joints[token] for token in body.token_of], seen_in(seed)
-            both = seen * xp.take(seen, tokens, axis=2)
+            both = seen * pick(seen, tokens, axis=2)
             latest = both * indicator(xp.cumsum(both, axis=1) >= xp.sum(both, axis=1, keepdims=True))
-            apart = seed[POSITIONS] - xp.take(seed[POSITIONS], tokens, axis=2)
+            apart = seed[POSITIONS] - pick(seed[POSITIONS], tokens, axis=2)
             last = last + xp.sum(xp.where(latest[..., None] > 0, apart, 0.0), axis=1)
         return cls(last[:, :, None], view.size[:, None, None, None])
 
-    def continued(self, spec: Spec, expected: Expected) -> Frames:
-        """The forecast's positions."""
+    def continued(self, spec: Spec, moves: Tensor) -> Frames:
+        """The forecast's positions, from the tokens' displacements."""
         body, xp = body_of(spec), namespace(self.points)
-        moves = xp.take(swap_axes(expected.moves * self.size, body.upright.T), body.token_of, axis=1)
+        moves = pick(swap_axes(moves * self.size, body.upright.T), body.token_of, axis=1)
         return {POSITIONS: xp.swapaxes(self.points + moves, 1, 2)}
 
 
@@ -86,29 +78,32 @@ class LastPose(NamedTuple):
     def of(cls, spec: Spec, seed: Frames, placed: Placed, past: History, view: View, origin: Tensor) -> "LastPose":
         """From the seed, and what `place`, `read` and `observe` made of it."""
         body, xp, size = body_of(spec), namespace(placed.points), view.size[:, None, None, None]
-        local = xp.take(seed[ROTATIONS], body.joints, axis=2)
+        local = pick(seed[ROTATIONS], body.joints, axis=2)
         path = xp.square(placed.points[:, :, 0] / size[:, 0])
         level, upward = (xp.max(part, axis=1) for part in (path[..., 0] + path[..., 1], path[..., 2]))
         return cls(
             rotations=seed[ROTATIONS][:, -1, :, None],
             points=placed.points[:, -1, :, None] / size,
             quats=placed.quats[:, -1, :, None],
-            free=body.free * indicator(xp.max(xp.abs(local - local[:, -1:]), axis=(1, 3)) > _STILL),
+            free=body.free * indicator(xp.max(xp.max(xp.abs(local - local[:, -1:]), axis=1), axis=-1) > _STILL),
             travels=indicator(xp.stack([level, level, upward], axis=-1) > _STILL**2)[:, None, None],
             floor=_floor(past, view.size)[:, None, None, None],
             origin=origin,
             size=size,
         )
 
-    def continued(self, spec: Spec, expected: Expected) -> Frames:
-        """The rotations and the root's path that come nearest to what is expected."""
+    def continued(self, spec: Spec, moves: Tensor, turned: Tensor, doubt: Tensor) -> Frames:
+        """The rotations and the root's path that come nearest to the tokens' displacements and turns.
+
+        `doubt` is the square of the error that is expected of each.
+        """
         body, xp = body_of(spec), namespace(self.points)
-        last, doubt = xp.take(self.points, body.tokens, axis=1), xp.square(expected.radius[..., :1])
-        targets = last + expected.moves
+        last = pick(self.points, body.tokens, axis=1)
+        targets = last + moves
         targets = targets + xp.maximum(self.floor - targets[..., 2:], 0.0) * _UP
         moves = rigid.keep_lengths(targets, last, doubt, body.token_tree) - last
         token_of = [body.token_of[joint] for joint in body.joints]
-        moves, turned, doubt = (xp.take(values, token_of, axis=1) for values in (moves, expected.turns, doubt))
+        moves, turned, doubt = (pick(values, token_of, axis=1) for values in (moves, turned, doubt))
         targets = self.points + moves
         turned, places = rigid.fit_turns(targets, self.points, turns.to_quat(turned), self.free, body.tree)
         path = xp.sum((targets - places) / doubt, axis=1, keepdims=True) / xp.sum(1 / doubt, axis=1, keepdims=True)
@@ -126,11 +121,11 @@ class LastPose(NamedTuple):
         inherited = inherited + body.tree.root[..., None, None] * (rigid.NO_TURN - inherited)
         change = g.quat_multiply(g.quat_conjugate(inherited), turned)
         change = xp.concatenate([g.quat_rotate(g.quat_conjugate(self.quats), change[..., :3]), change[..., 3:]], -1)
-        held = xp.take(self.rotations, body.joints, axis=1)
+        held = pick(self.rotations, body.joints, axis=1)
         posed = g.nearest_rotvec(g.quat_to_rotvec(g.quat_multiply(g.rotvec_to_quat(held), change)), held)
         posed = xp.where(self.free[..., None, None] > 0, posed, held)
         whole = xp.concatenate([posed, self.rotations + xp.zeros_like(posed[:, :1])], axis=1)
-        return xp.take(whole, merge_index(body.joints, spec.joints), axis=1)
+        return pick(whole, merge_index(body.joints, spec.joints), axis=1)
 
 
 def _floor(past: History, size: Tensor) -> Tensor:

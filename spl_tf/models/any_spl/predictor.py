@@ -1,6 +1,7 @@
 """`any_spl` on NumPy alone. It starts at once on any rig, where a compiled graph would take seconds for each."""
 
 import dataclasses
+import functools
 import io
 import json
 import zipfile
@@ -10,26 +11,36 @@ from typing import Any
 import numpy as np
 
 from spl_tf.fields import NOISE, POSITIONS, Frames
+from spl_tf.geometry.replay import Replay
 from spl_tf.models.any_spl import curves, network
-from spl_tf.models.any_spl.body import body_of
-from spl_tf.models.any_spl.window import fields_of, forecast_frames
+from spl_tf.models.any_spl.body import body_of, what_counts
+from spl_tf.models.any_spl.window import fields_of, forecast_frames, frames_of_a_pass
 from spl_tf.models.core import windows
 from spl_tf.models.core.batching import in_batches
 from spl_tf.specs import Spec
 
 _TOKENS_AT_ONCE = 1024  # More would leave the processor's cache.
+_REPLAYS = 16  # Each takes a few MB.
 
 
 class Predictor:
-    """A copy of the weights on one rig, with the attributes and the `forecast` of a `Forecaster`."""
+    """Weights on one rig, with the attributes and the `forecast` of a `Forecaster`. Equal ones forecast alike."""
 
     levels = curves.LEVELS
     noise_size = network.NOISE
     uses_action = False
 
-    def __init__(self, net: network.Network, spec: Spec) -> None:
-        self.net, self.spec = net, spec
+    def __init__(self, stored: "Stored", spec: Spec) -> None:
+        self.stored, self.spec = stored, spec
         self.reads, self.writes = fields_of(spec)
+        self._key = (stored, what_counts(spec))
+        self._hash = hash(self._key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Predictor) and self._key == other._key
 
     def forecast(self, inputs: Any, horizon: int | None = None, batch_size: int = 256) -> Any:
         """Forecasts `horizon` frames. One seed with several rows of "noise" gives a sampled future for each."""
@@ -42,23 +53,33 @@ class Predictor:
             seed[POSITIONS] = self.spec.positions(seed)
 
         def run(batch: Frames) -> Frames:
-            return forecast_frames(self.net, self.spec, batch | noise, int(horizon))
+            return forecast_frames(self.stored.net, self.spec, batch | noise, int(horizon))
 
-        size = min(batch_size, windows.count(seed), _TOKENS_AT_ONCE // len(body_of(self.spec).tokens) + 1)
-        future = in_batches(run, seed, size, pad=False)
+        count = windows.count(seed)
+        if count == 1 and not noise and horizon <= frames_of_a_pass(self.spec):
+            future = _replay(self, int(horizon), frozenset(seed))(seed)
+        else:
+            size = min(batch_size, count, _TOKENS_AT_ONCE // len(body_of(self.spec).tokens) + 1)
+            future = in_batches(run, seed, size, pad=False)
         return future if isinstance(inputs, dict) else future[self.writes[0]]
 
 
-@dataclasses.dataclass(frozen=True)
+@functools.lru_cache(maxsize=_REPLAYS)
+def _replay(predictor: Predictor, horizon: int, fields: frozenset[str]) -> Replay:
+    """One pass for one window that has these fields."""
+    return Replay(lambda seed: forecast_frames(predictor.stored.net, predictor.spec, seed, horizon))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Stored:
-    """The weights of a stored `any_spl`, read without Keras. `forecast` and `Stream` take it as they take a model."""
+    """Weights of `any_spl` that never change, in NumPy. `forecast` and `Stream` take it as they take a model."""
 
     net: network.Network
     spec: None = None
 
     def predictor(self, spec: Spec) -> Predictor:
         """The weights on a rig."""
-        return Predictor(self.net, spec)
+        return Predictor(self, spec)
 
     @classmethod
     def read(cls, path: Path) -> "Stored | None":

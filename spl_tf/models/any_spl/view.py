@@ -3,6 +3,7 @@
 Vectors have their three components on axis 2, after the batch and the points.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -103,7 +104,7 @@ def length(vectors: Tensor) -> Tensor:
 def over_points(matrix: Tensor, values: Tensor) -> Tensor:
     """`matrix` `(batch or 1, rows, points)` times the points' axis of `values` `(batch, points, ...)`."""
     xp, (points, *rest) = namespace(matrix, values), values.shape[1:]
-    flat = xp.matmul(matrix, xp.reshape(values, (-1, points, int(np.prod(rest)))))
+    flat = xp.matmul(matrix, xp.reshape(values, (-1, points, math.prod(rest))))
     return xp.reshape(flat, (-1, matrix.shape[1], *rest))
 
 
@@ -159,7 +160,7 @@ def observe(history: History, tree: Tree) -> View:
         *(xp.log(speed + 0.02) / 2 + 0.5 for speed in (speeds[..., 0], recent_speed, pace, roughness)),
     ]
     features = [
-        *(_compressed(xp.reshape(values, (-1, count, 3 * values.shape[-1]))) for values in series),
+        _compressed(xp.concatenate([xp.reshape(part, (-1, count, 3 * part.shape[-1])) for part in series], axis=-1)),
         2 * pose,
         4 * bone,
         bone / (length(bone)[..., None] + 0.02),

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from spl_tf.fields import NOISE, POSITIONS, RADIUS, ROOT_POSITIONS, ROTATIONS, SEEN, Frames
-from spl_tf.geometry.arrays import Tensor, indicator, namespace
+from spl_tf.geometry.arrays import Tensor, indicator, namespace, pick
 from spl_tf.models.any_spl import curves, history, network, placing
 from spl_tf.models.any_spl.body import body_of
-from spl_tf.models.any_spl.posing import Expected, LastPoints, LastPose
-from spl_tf.models.any_spl.view import Tree, View, observe
+from spl_tf.models.any_spl.posing import LastPoints, LastPose
+from spl_tf.models.any_spl.view import observe
 from spl_tf.models.core.sliding import slide
 from spl_tf.specs import Spec
 
@@ -26,28 +26,19 @@ def fields_of(spec: Spec) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return (ROTATIONS, ROOT_POSITIONS, NOISE), (ROTATIONS, ROOT_POSITIONS, RADIUS)
 
 
+def frames_of_a_pass(spec: Spec) -> int:
+    """After so many frames, a forecast goes on from its own."""
+    return math.ceil(_STEP_SECONDS * spec.fps - 1e-3)
+
+
 def forecast_at(net: network.Network, spec: Spec, seed: Frames, ages: Tensor, leads: Tensor) -> Frames:
     """One pass: the forecast and its "radius" at `leads` `(batch or 1, leads)`, in seconds up to `curves.SPAN`.
 
     `seed` holds any frames, oldest first, and `ages` `(batch or 1, frames)` has their seconds before the last. With
     "noise" the result is a sampled future. One seed with several rows of noise gives one future for each.
     """
-    body, origin = body_of(spec), placing.origin_of(spec, seed)
-    placed = placing.place(spec, seed, origin)
-    past = history.read(history.Seed(ages, *placing.of_tokens(spec, placed, placed)))
-    view = observe(past, body.token_tree)
-    expected = _expect(net, view, body.token_tree, leads, seed.get(NOISE))
-    last: LastPoints | LastPose = (
-        LastPoints.of(spec, seed, view, origin)
-        if spec.pose == POSITIONS
-        else LastPose.of(spec, seed, placed, past, view, origin)
-    )
-    xp = namespace(expected.radius)
-    radius = xp.take(expected.radius, body.token_of, axis=1) * (
-        last.size + _RADIUS_PER_REACH * body.reach[:, None, None]
-    )
-    future = last.continued(spec, expected) | {RADIUS: xp.swapaxes(radius, 1, 2)}
-    return {name: values for name, values in future.items() if name != ROOT_POSITIONS or name in seed}
+    one = _Pass(net, spec, seed, ages)
+    return one.future(leads) | {RADIUS: one.radius(leads)}
 
 
 def forecast_frames(net: network.Network, spec: Spec, seed: Frames, horizon: Any) -> Frames:
@@ -56,34 +47,57 @@ def forecast_frames(net: network.Network, spec: Spec, seed: Frames, horizon: Any
     One pass fades towards a mean pose. So every `_STEP_SECONDS` the model goes on from its own forecast, which keeps a
     gait going.
     """
-    xp, span = namespace(seed[spec.pose]), math.ceil(_STEP_SECONDS * spec.fps - 1e-3)
+    xp, ages, span = namespace(seed[spec.pose]), body_of(spec).ages, frames_of_a_pass(spec)
     seed = {name: seed[name] for name in fields_of(spec)[0] if name in seed}
 
-    def one_pass(window: Frames, frames: int) -> Frames:
-        leads = np.minimum(np.arange(1, frames + 1) / spec.fps, curves.SPAN).astype(np.float32)
-        return forecast_at(net, spec, placing.frames_read(spec, window), body_of(spec).ages, leads[None])
+    def leads(frames: int) -> np.ndarray:
+        return np.minimum(np.arange(1, frames + 1) / spec.fps, curves.SPAN).astype(np.float32)[None]
+
+    def next_frames(window: Frames) -> Frames:
+        return _Pass(net, spec, placing.frames_read(spec, window), ages).future(leads(span))
 
     if isinstance(horizon, int) and horizon <= span:
-        return one_pass(seed, horizon)
+        return forecast_at(net, spec, placing.frames_read(spec, seed), ages, leads(horizon))
     # A later pass takes the earlier forecast for the truth, so its radius would be too small.
-    covered = max(math.floor(curves.SPAN * spec.fps), span)
-    frames = xp.arange(horizon)
-    radius = xp.take(one_pass(seed, covered)[RADIUS], xp.minimum(frames, covered - 1), axis=1)
+    covered, frames = max(math.floor(curves.SPAN * spec.fps), span), xp.arange(horizon)
+    radius = _Pass(net, spec, placing.frames_read(spec, seed), ages).radius(leads(covered))
     counts = xp.cumsum(indicator(frames >= 0))[:, None, None]
-    radius = radius * xp.maximum(counts / covered, 1.0) * xp.clip(counts / span, 1.0, covered / span) ** _STRAYING
-    if xp is np and NOISE in seed:
-        seed = {name: np.broadcast_to(values, (len(seed[NOISE]), *values.shape[1:])) for name, values in seed.items()}
-    return slide(lambda window: one_pass(window, span), seed, horizon, span) | {RADIUS: radius}
+    growth = xp.maximum(counts / covered, 1.0) * xp.clip(counts / span, 1.0, covered / span) ** _STRAYING
+    radius = xp.take(radius, xp.minimum(frames, covered - 1), axis=1) * growth
+    return slide(next_frames, seed, horizon, span) | {RADIUS: radius}
 
 
-def _expect(net: network.Network, view: View, tree: Tree, leads: Tensor, noise: Tensor) -> Expected:
-    xp, tokens = namespace(view.features), network.encode(net, view)
-    forecast = network.predict(net, tokens, view, tree)
-    radius = xp.exp(curves.log_radii(forecast.radius + net.weights["calibration"], leads))
-    if noise is not None:
-        moves, turns = network.sample(net, tokens, view, tree, forecast, noise[:, None])
-        forecast = forecast._replace(moves=moves[:, :, 0], turns=turns[:, :, 0])
-        radius = radius + xp.zeros_like(noise[:, :1, None, None])
-    moves = view.to_world(curves.displacements(forecast.moves, leads, forecast.grip))
-    turns = view.to_world(curves.displacements(forecast.turns, leads))
-    return Expected(*(xp.swapaxes(values, 2, 3) for values in (moves, turns, radius)))
+class _Pass:
+    """The network's reading of a seed, from which the forecast and its radius follow for any leads."""
+
+    def __init__(self, net: network.Network, spec: Spec, seed: Frames, ages: Tensor) -> None:
+        self.net, self.spec, self.seed, self.body = net, spec, seed, body_of(spec)
+        self.origin = placing.origin_of(spec, seed)
+        self.placed = placing.place(spec, seed, self.origin, turned=history.TURN_LAGS)
+        self.past = history.read(history.Seed(ages, *placing.of_tokens(spec, self.placed, self.placed)))
+        self.view = observe(self.past, self.body.token_tree)
+        self.tokens = network.encode(net, self.view)
+        self.likeliest = network.predict(net, self.tokens, self.view, self.body.token_tree)
+
+    def future(self, leads: Tensor) -> Frames:
+        """The pose, and the root's path if the seed has one."""
+        spec, seed, view, forecast = self.spec, self.seed, self.view, self.likeliest
+        xp, moves, turns = namespace(self.tokens), forecast.moves, forecast.turns
+        if NOISE in seed:
+            drawn = network.sample(self.net, self.tokens, view, self.body.token_tree, forecast, seed[NOISE][:, None])
+            moves, turns = (part[:, :, 0] for part in drawn)
+        moves = xp.swapaxes(view.to_world(curves.displacements(moves, leads, forecast.grip)), 2, 3)
+        if spec.pose == POSITIONS:
+            return LastPoints.of(spec, seed, view, self.origin).continued(spec, moves)
+        turns = xp.swapaxes(view.to_world(curves.displacements(turns, leads)), 2, 3)
+        doubt = xp.exp(2 * curves.log_radii(forecast.radius[:, :, :1], leads)[:, :, 0, :, None])
+        last = LastPose.of(spec, seed, self.placed, self.past, view, self.origin)
+        return {name: values for name, values in last.continued(spec, moves, turns, doubt).items() if name in seed}
+
+    def radius(self, leads: Tensor) -> Tensor:
+        """`(batch, leads, joints, levels)`, in the seed's unit."""
+        xp, body = namespace(self.tokens), self.body
+        of_tokens = xp.exp(curves.log_radii(self.likeliest.radius, leads, self.net.weights["calibration"]))
+        sizes = self.view.size[:, None, None, None] + _RADIUS_PER_REACH * body.reach[:, None, None]
+        radius = xp.transpose(pick(of_tokens, body.token_of, axis=1) * sizes, (0, 3, 1, 2))
+        return radius + xp.zeros_like(self.seed[NOISE][:, :1, None, None]) if NOISE in self.seed else radius

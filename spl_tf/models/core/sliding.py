@@ -24,6 +24,8 @@ def slide(one_pass: Callable[[Frames], Frames], seed: Frames, horizon: Any, span
         future = one_pass(seed | dict(zip(moving, window)))
         written[:] = future
         fed = dict(future)
+        if xp is np and NOISE in moving:  # One seed may stand for all samples, until they part.
+            window = [np.broadcast_to(old, (len(seed[NOISE]), *old.shape[1:])) for old in window]
         if SEEN in moving:
             fed[SEEN] = xp.repeat(xp.ones_like(window[moving.index(SEEN)][:, :1]), span, axis=1)
         if NOISE in moving:

@@ -1,31 +1,32 @@
 """Trains a model that has no rig, on one dataset or several."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from spl_tf.datasets import Dataset
 from spl_tf.errors import SplError
 from spl_tf.evaluation import Report
 from spl_tf.evaluation.protocols.world import World
-from spl_tf.models.any_spl import calibration
+from spl_tf.models.any_spl.calibration import Misses
+from spl_tf.models.loading import load_model
 from spl_tf.training.config import Config
 from spl_tf.training.mixed.mix import Mix
 from spl_tf.training.mixed.pool import Pool
 from spl_tf.training.mixed.sampler import AS_RECORDED, MixedSampler, Variety
 from spl_tf.training.task import SingleDataset, Task
 
-_VALIDATION_BATCHES, _VALIDATION_BATCH_SIZE = 8, 64
+_VALIDATION_BATCHES, _VALIDATION_BATCH_SIZE = 16, 64
 
 
 class MixedTask(Task):
-    """Windows from all datasets, each on a rig of its own. Each validation also calibrates the model's radius."""
+    """Windows from all datasets, each on a rig of its own. The model is calibrated whenever it is kept."""
 
     def __init__(self, config: Config, mix: Mix) -> None:
         self._parts = [SingleDataset(config, data) for data, _ in mix]
         super().__init__([part.data for part in self._parts])
         self._weights = [weight or _seconds(data, config.train_split) for data, weight in mix]
+        self._rig = None if config.mix else self.datasets[0].spec
         self.unit = "body sizes"
 
     def prepare(self, config: Config, model: Any) -> None:
@@ -36,8 +37,10 @@ class MixedTask(Task):
         for data in self.datasets:
             self.trained_on |= data.fingerprints(config.train_split)
         model.trained_on |= self.trained_on  # One dataset may train on a take that another holds out.
-        self._validation = self._validation_batches(config, model)
-        self.validates = bool(self._validation)
+        held_out = self._validation_pool(model)
+        self.validates = held_out is not None
+        plain = MixedSampler(held_out or pool, _VALIDATION_BATCH_SIZE, variety=AS_RECORDED)
+        self._validation = [plain(step) for step in range(_VALIDATION_BATCHES)]
         scoring = dataclasses.replace(config, protocols=config.protocols or (World.name,) * bool(config.mix))
         for part in self._parts:
             part.plan_scores(scoring, model)
@@ -47,14 +50,20 @@ class MixedTask(Task):
         return (self._sampler(step),)
 
     def validate(self, model: Any) -> float:
-        error, correction = calibration.measure(model.snapshot(), self._validation)
-        model.calibrate(correction)
-        return error
+        return Misses.of(model.snapshot().net, self._validation).error()
+
+    def to_keep(self, model: Any) -> Any:
+        model.calibrate(Misses.of(model.snapshot().net, self._validation).correction())
+        return model.for_spec(self._rig) if self._rig else model
+
+    def kept(self, model: Any, file: Path) -> Any:
+        model.set_weights(load_model(file).get_weights())
+        return model.for_spec(self._rig) if self._rig else model
 
     def score(self, model: Any) -> list[Report]:
         return [report for part in self._parts for report in part.score(model)]
 
-    def _validation_batches(self, config: Config, model: Any) -> list[dict[str, np.ndarray]]:
+    def _validation_pool(self, model: Any) -> Pool | None:
         held_out = [
             (data.without(model.trained_on, "validation")[0], weight)
             for data, weight in zip(self.datasets, self._weights)
@@ -63,11 +72,10 @@ class MixedTask(Task):
         try:
             if not usable:
                 raise SplError("No validation clip is left that the model is not trained on.")
-            sampler = MixedSampler(Pool(usable), _VALIDATION_BATCH_SIZE, variety=AS_RECORDED)
+            return Pool(usable)
         except SplError as error:
-            self.notes.append(f"{error} So the last weights are kept, and the radius is not calibrated anew.")
-            return []
-        return [sampler(step) for step in range(_VALIDATION_BATCHES)]
+            self.notes.append(f"{error} So the last weights are kept, and the radius is fitted to training clips.")
+            return None
 
 
 def _seconds(data: Dataset, split: str) -> float:
