@@ -34,8 +34,12 @@ def assert_same(ours, plain):
 
 
 @pytest.mark.parametrize(("connectivity", "reach"), [("dense", None), ("sparse", 1), ("independent", 0)])
-@pytest.mark.parametrize("per_joint_context", [False, True])
-def test_spl_equals_one_small_network_for_each_joint(connectivity, reach, per_joint_context):
+@pytest.mark.parametrize(("per_joint_context", "as_a_large_rig"), [(False, False), (True, False), (True, True)])
+def test_spl_equals_one_small_network_for_each_joint(
+    connectivity, reach, per_joint_context, as_a_large_rig, monkeypatch
+):
+    if as_a_large_rig:
+        monkeypatch.setattr(layers.structured, "_MOST_PARTS", 0)
     layer = layers.StructuredPrediction(PARENTS, 3, 5, connectivity, per_joint_context)
     context = tf.random.stateless_normal((4, 2, 12), (0, 0))
     layer(context)

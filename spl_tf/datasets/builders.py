@@ -22,7 +22,7 @@ from spl_tf.datasets.sources.base import VERSION, Source
 
 # TFDS holds a shard in memory while it writes it. Its generator-based builder would hold a gigabyte, to shuffle it.
 # It also makes six copies of each example, so none is larger than this.
-_SHARD_BYTES = 64 * 2**20
+_SHARD_BYTES = 16 * 2**20
 _POSE_DOCS = {
     fields.ROTATIONS: "Local rotation vectors, in radians.",
     fields.POSITIONS: "World positions, with NaN for a point that was not seen.",

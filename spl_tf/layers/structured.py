@@ -15,6 +15,9 @@ from spl_tf.layers.linear import affine, on_rows
 # How many of its nearest ancestors a joint reads.
 _REACH = {"dense": None, "sparse": 1, "independent": 0}
 
+# Joints are put in order by cutting and joining, whose gradient is quick. XLA takes minutes to compile many more parts.
+_MOST_PARTS = 40
+
 # The connectivity that each name of a model's `head` stands for.
 HEADS = {"spl": "dense", "sparse_spl": "sparse", "independent": "independent"}
 
@@ -131,6 +134,9 @@ class StructuredPrediction(keras.layers.Layer):
         def reorder(values: Tensor, index: Sequence[int]) -> Tensor:
             if list(index) == list(range(joints)):
                 return values
+            if joints > _MOST_PARTS:
+                by_joint = ops.reshape(values, (-1, joints, values.shape[1] // joints))
+                return ops.reshape(ops.take(by_joint, list(index), axis=1), (-1, values.shape[1]))
             parts = ops.split(values, joints, axis=1)
             return ops.concatenate([parts[k] for k in index], axis=1)
 
