@@ -39,6 +39,17 @@ def test_another_runtime_gives_the_models_forecast(tmp_path, name, sizes, format
         np.testing.assert_allclose(found[key], expected, atol=1e-4)
 
 
+def test_an_int8_file_is_far_smaller_and_forecasts_nearly_alike(tmp_path):
+    pytest.importorskip("ai_edge_litert")
+    model, seed = spl_tf.create_model("rnn", SPEC, units=256), STEPS[:1, :, :3]
+    export(model, tmp_path / "small.tflite", "litert", int8=True)
+    assert (tmp_path / "small.tflite").stat().st_size < 1.5 * model.count_params()  # float32 takes 4 bytes for each.
+    found = load_exported(tmp_path / "small.tflite", "litert")({"rotations": seed})["rotations"]
+    np.testing.assert_allclose(found, model(seed), atol=0.02)
+    with pytest.raises(SplError, match="Only the litert"):
+        export(model, tmp_path / "small.onnx", "onnx", int8=True)
+
+
 def test_a_lost_keypoint_does_not_spread_through_an_onnx_file(tmp_path):
     pytest.importorskip("onnxruntime")
     model, points = spl_tf.create_model("zero_velocity", SPEC.replace(pose="positions")), STEPS[:, :, :3].copy()

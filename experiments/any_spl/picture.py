@@ -1,4 +1,4 @@
-"""Draws the README's animation: real walks on three rigs that `any_spl_human` never saw.
+"""Draws the README's animation, of real walks on three rigs that `any_spl_human` never saw, and the fan of futures.
 
 python experiments/any_spl/picture.py DATA
 """
@@ -11,6 +11,7 @@ from spl_tf import plotting
 from spl_tf.geometry import humans, tree
 from spl_tf.io.h36m import read_h36m
 
+IMAGES = Path(__file__).parents[2] / "docs/images"
 FPS, SEED_FRAMES, HORIZON_FRAMES = 30, 60, 30
 
 
@@ -33,7 +34,10 @@ def main(data: Path) -> None:
         seed, truth = clip[:SEED_FRAMES], clip[SEED_FRAMES : SEED_FRAMES + HORIZON_FRAMES]
         future = spl_tf.forecast(model, seed, 1000 * HORIZON_FRAMES / FPS)
         panels.append(plotting.animate(seed, {title: future}, truth))
-    plotting.side_by_side(*panels).save(Path(__file__).parents[2] / "docs/images/forecast.gif")
+    plotting.side_by_side(*panels).save(IMAGES / "forecast.gif")
+    seed = spl_tf.datasets.walker("walk")[:SEED_FRAMES]
+    futures = spl_tf.forecast_samples(model, seed, n=10, horizon_ms=1600)
+    plotting.pose_strip(seed, futures, poses=4).savefig(IMAGES / "fan.png", dpi=110)
 
 
 if __name__ == "__main__":

@@ -117,6 +117,7 @@ def measurements(model: Any, data: Path) -> dict[str, Callable[[], Any]]:
         "steadiness": lambda: steadiness(model, data),
         "gait": lambda: gait(model, walks(data)),
         "h36m_mpjpe": lambda: summary(spl_tf.evaluate(model, dataset("h36m"), "h36m_mpjpe")),
+        "h36m_stochastic": lambda: summary(spl_tf.evaluate(model, dataset("h36m"), "h36m_stochastic", points=True)),
     }
 
 
@@ -127,12 +128,12 @@ def main() -> None:
     parser.add_argument("--only", type=lambda text: text.split(","))
     parser.add_argument("--output", type=Path, default=Path(__file__).with_name("scores.json"))
     args = parser.parse_args()
-    results = json.loads(args.output.read_text()) if args.only and args.output.exists() else {}
     for name, measure in measurements(spl_tf.load_model(args.model), args.data).items():
         if name in (args.only or [name]):
-            results[name] = rounded(measure())
-            print(name, results[name].get("shares") or results[name], flush=True)
-            args.output.write_text(json.dumps(results) + "\n")
+            result = rounded(measure())
+            print(name, result.get("shares") or result, flush=True)
+            earlier = json.loads(args.output.read_text()) if args.output.exists() else {}
+            args.output.write_text(json.dumps(earlier | {name: result}) + "\n")
 
 
 if __name__ == "__main__":

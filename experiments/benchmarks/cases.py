@@ -3,7 +3,7 @@
 import dataclasses
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,12 @@ CASES = {
     "rnn_spl/h36m/256": Case("rnn_spl", specs.H36M, 256),
     "seq2seq_sampling_spl/h36m/256": Case("seq2seq_sampling_spl", specs.H36M, 256),
 }
+
+
+def summary(times: Sequence[float]) -> dict[str, float]:
+    """The median and the spread of some times."""
+    figures = {"median": statistics.median(times), "least": min(times), "most": max(times)}
+    return {name: round(value, 2) for name, value in figures.items()} | {"calls": len(times)}
 
 
 def median_ms(call: Callable[[], Any], seconds: float = 1.5) -> float:

@@ -1,50 +1,73 @@
-"""How long a user of `any_spl_human` waits: for a whole command, for a first forecast, and for each one after that."""
+"""How long a user of `any_spl_human` waits in Python: for a first forecast, for later ones, and for a crowd."""
 
 import itertools
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from cases import summary
+from commands import swaying, with_extra_joints
+
 import spl_tf
 from spl_tf import files
 
-CALLS, COMMANDS = 200, 10
+CALLS, PEOPLE = 300, 100
 
 
 def timed(work: Callable[[], Any], calls: int) -> dict[str, float]:
-    """The median, the least and the most of so many calls, in ms."""
+    """So many calls, in ms."""
     times = []
     for _ in range(calls):
         start = time.perf_counter()
         work()
-        times.append(round(1000 * (time.perf_counter() - start), 2))
-    return {"median": statistics.median(times), "least": min(times), "most": max(times)}
+        times.append(1000 * (time.perf_counter() - start))
+    return summary(times)
 
 
-def command(*arguments: str) -> Callable[[], Any]:
-    return lambda: subprocess.run([sys.executable, "-m", "spl_tf", *arguments], check=True, capture_output=True)
+def forecasting(model: Any, take: Any) -> Callable[[], Any]:
+    """Each call forecasts another two seconds of the take."""
+    clips = itertools.cycle([take[start : start + 60] for start in range(20)])
+    return lambda: spl_tf.forecast(model, next(clips))
+
+
+def pushing(model: Any, take: Any, people: int) -> Callable[[], Any]:
+    """Each call gives every person a new frame, and gets their forecasts."""
+    is_rig = isinstance(take, spl_tf.Motion)
+    frames = itertools.cycle(zip(take.rotations, take.root_positions) if is_rig else zip(take.positions()))
+    streams = [spl_tf.Stream(model, like=take) for _ in range(people)]
+    for stream in streams:
+        stream.add(take)
+
+    def for_all() -> Any:
+        for stream in streams:
+            stream.add(*next(frames))
+        return spl_tf.Stream.forecast_all(streams)
+
+    return for_all if people > 1 else lambda: streams[0].push(*next(frames))
 
 
 def main() -> None:
     walk, model = spl_tf.datasets.walker("walk"), spl_tf.load_model("any_spl_human")
-    clip, frames = walk[:60], itertools.cycle(zip(walk.rotations, walk.root_positions))
-    results = {"The first `forecast` after loading": timed(lambda: spl_tf.forecast(model, clip), 1)}
-    results["`forecast` after that"] = timed(lambda: spl_tf.forecast(model, clip), CALLS)
-    stream = spl_tf.Stream(model, like=clip)
-    stream.push(clip)
-    results["`Stream.push`"] = timed(lambda: stream.push(*next(frames)), CALLS)
-    with tempfile.TemporaryDirectory() as folder:
-        spl_tf.write_motion(f"{folder}/clip.bvh", clip)
-        predict = command("predict", f"--input={folder}/clip.bvh", f"--output={folder}/next.bvh")
-        results["`spl-tf predict`, whole process"] = timed(predict, COMMANDS)
-    results["`spl-tf models`, whole process"] = timed(command("models"), COMMANDS)
+    points = spl_tf.Keypoints(walk.positions(), walk.fps, parents=walk.skeleton.parents)
+    wide = swaying(with_extra_joints(walk.skeleton, 200), 5, 30, 0)
+    clips = [walk[start : start + 60] for start in range(PEOPLE)]
+    works = {
+        "The first `forecast` after loading": (forecasting(model, walk), 1),
+        "The first on another rig, of 200 joints": (forecasting(model, wide), 1),
+        "`forecast` after that": (forecasting(model, walk), CALLS),
+        "The same with `up` stated": (forecasting(model, walk.replace(up="z")), CALLS),
+        "The same on keypoints": (forecasting(model, points), CALLS),
+        "The same on 200 joints": (forecasting(model, wide), CALLS),
+        f"`forecast` of a list of {PEOPLE} clips": (lambda: spl_tf.forecast(model, clips), 10),
+        "`forecast_samples`, 20 futures of 2 s": (lambda: spl_tf.forecast_samples(model, clips[0], 20, 2000), 10),
+    }
+    results = {label: timed(*work) for label, work in works.items()}
+    for label, take in {"": walk, " on keypoints": points, " on 200 joints": wide}.items():
+        results[f"`Stream.push`{label}"] = timed(pushing(model, take, 1), CALLS)
+    results[f"`add` and `forecast_all` for {PEOPLE} people"] = timed(pushing(model, walk, PEOPLE), 20)
     files.write_json(Path(__file__).with_name("results") / "waiting.json", results)
-    print(results)
+    print(*results.items(), sep="\n")
 
 
 if __name__ == "__main__":

@@ -176,9 +176,9 @@ def export(given: Flags) -> None:
     folder.check_spares_runs(given["output"])
     model = spl_tf.load_model(given["model"])
     like = read_clip(given["like"], given) if "like" in given else None
-    switches = {name: given.get(name, False) for name in ("root_motion", "sampling")}
-    spl_tf.serving.export(model, given["output"], kind, like=like, **switches)
-    print(f"Wrote {given['output']} ({kind}).")
+    switches = {name: given.get(name, False) for name in ("root_motion", "sampling", "int8")}
+    difference = spl_tf.serving.export(model, given["output"], kind, like=like, **switches)
+    print(f"Wrote {given['output']} ({kind}). On a trial motion it is within {difference:.1g} rad of the model.")
 
 
 def models(given: Flags) -> None:

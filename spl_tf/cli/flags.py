@@ -96,6 +96,7 @@ FLAGS = {
     "like": Flag(_TEXT, _EXPORT, "For a model without a rig: a clip on the rig to export it for."),
     "root_motion": Flag(_SWITCH, _EXPORT, "onnx, litert: also take and return root positions."),
     "sampling": Flag(_SWITCH, _EXPORT, "onnx, litert, engine: also take noise, and return a sampled future."),
+    "int8": Flag(_SWITCH, _EXPORT, "litert: keep large matrices in 8 bits, for a smaller and quicker file."),
     "dataset": Flag(_TEXT, _DATA, f"One of {', '.join(SOURCES)} (walkers)."),
     "source": Flag(_TEXT, _DATA, "The folder with the dataset's files."),
     "data_dir": Flag(_TEXT, _DATA, "Where prepared data goes (TFDS_DATA_DIR, else ~/tensorflow_datasets)."),

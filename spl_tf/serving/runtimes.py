@@ -25,6 +25,7 @@ Arrays = dict[str, np.ndarray]
 Runner = Callable[[Arrays], Arrays]
 
 _TOLERANCE = 1e-3  # Radians, or the skeleton's longest bone. Rounding stays far below it, and a wrong op far above.
+_INT8_TOLERANCE = 0.03
 _ONNX_OPSET = 17
 _ENGINE_OPSET = 15  # The newest that every release of Unity's importer promises to read.
 _OUTPUT = "future_"  # In ONNX an output cannot have an input's name.
@@ -93,12 +94,14 @@ def _write_engine(model: Any, path: Path, example: Arrays) -> None:
     onnx_file.write(_named(forecast, engine.shapes_of(example)), path, model.spec, _ENGINE_OPSET)
 
 
-def _write_litert(model: Any, path: Path, example: Arrays) -> None:
+def _write_litert(model: Any, path: Path, example: Arrays, int8: bool = False) -> None:
     import tensorflow as tf
 
     _require("litert", "ai_edge_litert.interpreter")
     function = _traced(model, example, 1).get_concrete_function()
-    path.write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module()).convert())
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
+    converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
+    path.write_bytes(converter.convert())
 
 
 def _load_saved_model(path: Path, threads: int | None) -> Runner:
@@ -173,6 +176,7 @@ def export(
     like: Clip | None = None,
     root_motion: bool = False,
     sampling: bool = False,
+    int8: bool = False,
 ) -> float:
     """Writes a model for serving, once the format's own runtime has given the same forecast as the model.
 
@@ -184,6 +188,7 @@ def export(
         like: For a model without a rig, a clip that has the rig and the rate to export it for.
         root_motion: Whether an "onnx" or "litert" file also takes and returns `root_positions`. The others always can.
         sampling: Whether a file also takes `noise`, and returns a sampled future. A SavedModel offers both.
+        int8: Whether a "litert" file keeps its large matrices in 8 bits, which is smaller, quicker and less exact.
 
     Returns:
         The largest difference that the check found, in radians.
@@ -193,17 +198,20 @@ def export(
     chosen, model = choose(_FORMATS, format, "format"), _on_rig(model, like)
     if sampling and NOISE not in model.reads:
         raise SplError(f"{model.name} cannot sample futures. any_spl_human can.")
+    if int8 and format != "litert":
+        raise SplError(f"Only the litert format can be in int8, and not {format}.")
+    write, limit = (partial(_write_litert, int8=True), _INT8_TOLERANCE) if int8 else (chosen.write, _TOLERANCE)
     optional = {name for name, wanted in {ROOT_POSITIONS: root_motion, NOISE: sampling}.items() if wanted}
     # On the CPU, since a GPU's reduced precision alone can exceed the tolerance.
     with chosen.stage(Path(path).expanduser()) as draft, _quiet(), tf.device("CPU"):
         model.build_layers()
         trial = chosen.trial(model, optional)
-        chosen.write(model, draft, trial.inputs)
+        write(model, draft, trial.inputs)
         difference = trials.difference(chosen.load(draft, None)(trial.inputs), trial.expected, model.spec)
-        if not difference <= _TOLERANCE:
+        if not difference <= limit:
             raise SplError(
                 f"The {format} export's forecast differs from the model's by {difference:.2g} rad, "
-                f"and the limit is {_TOLERANCE:g}. Nothing was written."
+                f"and the limit is {limit:g}. Nothing was written."
             )
     return difference
 
