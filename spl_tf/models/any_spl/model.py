@@ -96,9 +96,7 @@ class AnySpl(BaseModel):
         return keras.losses.MeanAbsoluteError(dtype="float32")(ops.zeros_like(y_pred), y_pred)
 
     def _symbolic_build(self, *args: Any, **kwargs: Any) -> None:
-        """The weights exist already, so Keras need not trace a step to find them."""
-        if self.optimizer is not None and not self.optimizer.built:
-            self.optimizer.build(self.trainable_variables)
+        self._build_optimizer()
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         raise SplError(_NO_RIG)

@@ -96,11 +96,10 @@ class KerasAdapter(BaseModel):
         return super().compute_metrics(x, *self._poses(y, y_pred), sample_weight)
 
     def _symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
-        """The weights exist already, so Keras need not trace a whole rollout to find them."""
         if self.loss is not None or self._has_metrics:
             super()._symbolic_build(iterator, data_batch)
-        elif self.optimizer is not None and not self.optimizer.built:
-            self.optimizer.build(self.trainable_variables)
+        else:
+            self._build_optimizer()
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
         """Under `tf.distribute` Keras builds from an average of the replicas' batches, which fails across workers."""

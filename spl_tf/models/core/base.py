@@ -69,6 +69,11 @@ class BaseModel(keras.Model):
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
         super().compile(optimizer, loss, jit_compile=jit_compile, **kwargs)
 
+    def _build_optimizer(self) -> None:
+        """In place of Keras's `_symbolic_build`. The weights exist already, so it need not trace a step for them."""
+        if self.optimizer is not None and not self.optimizer.built:
+            self.optimizer.build(self.trainable_variables)
+
     def train_step(self, *args: Any) -> Any:
         return self._reducible(super().train_step(*args))
 
