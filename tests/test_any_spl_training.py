@@ -97,6 +97,18 @@ def test_a_folder_fine_tunes_the_pretrained_model_which_is_kept_if_that_only_har
     np.testing.assert_array_equal(*(spl_tf.forecast(model, WALK[:60]).rotations for model in (result.model, human)))
 
 
+def test_a_headset_alone_is_no_body_so_its_folder_trains_fast_spl(tmp_path):
+    head = spl_tf.Skeleton(("head",), (-1,), [[0, 0, 0]])
+    for take in range(5):
+        walk = walker("walk", take)
+        spl_tf.write_motion(
+            tmp_path / f"clips/{take}.bvh", spl_tf.Motion(head, walk.rotations[:, :1], walk.path(15), 30)
+        )
+    flags = ["--dataset=folder", f"--source={tmp_path / 'clips'}", "--steps=1", "--noxla", "--score_splits="]
+    assert not main(["train", *flags, f"--workdir={tmp_path / 'run'}"])
+    assert spl_tf.load_model(tmp_path / "run").name == "fast_spl"
+
+
 def test_calibration_gives_each_level_its_share_of_other_windows(human, walkers):
     sampler = MixedSampler(Pool([(walkers, "train", 1)]), 128, variety=Variety())
     net = human.snapshot().net
@@ -131,6 +143,14 @@ def test_a_bound_model_shares_its_weights_and_is_saved_with_its_rig(tmp_path, wa
     )
     with pytest.raises(SplError, match="for_spec"):
         free.fit(seed, future)
+
+
+def test_a_bound_model_keeps_its_horizon_and_holds_the_joints_that_its_spec_leaves_out(human):
+    clip, knee = WALK[:60], WALK.names.index("left_knee")
+    spec = clip_spec(clip).replace(modelled=set(range(22)) - {knee}, fps=10, horizon=2)
+    future = spl_tf.forecast(human.for_spec(spec), clip)
+    assert len(future) == 6 and np.ptp(future.rotations[:, knee + 1], axis=0).max() > 0.01
+    np.testing.assert_allclose(future.rotations[:, knee], clip.rotations[[-1] * 6, knee], atol=1e-6)
 
 
 def test_a_forecast_follows_a_change_to_any_weight():

@@ -50,12 +50,15 @@ def prepare(given: Flags) -> None:
     _describe(to_config(given).load_dataset())
 
 
-def _fine_tunes_by_default(given: Flags) -> bool:
-    """On a user's own clips, unless the flags are for another model or resume a run that started from new weights."""
+def _fine_tunes_by_default(given: Flags, config: Config) -> bool:
+    """On a user's own clips of a body, unless the flags are for another model or resume a run of one."""
+    from spl_tf.training.mixed.pool import has_enough
+
     if given.get("dataset") != "folder" or given.keys() & {"model", "init_from", "set", "mix"}:
         return False
-    earlier = folder.read_config(given["workdir"]) if given.get("workdir") else None
-    return earlier is None or earlier.init_from == PRETRAINED
+    if given.get("workdir") and (earlier := folder.read_config(given["workdir"])):
+        return earlier.init_from == PRETRAINED
+    return has_enough(config.load_dataset(), config.train_split)
 
 
 def train(given: Flags) -> None:
@@ -65,7 +68,7 @@ def train(given: Flags) -> None:
     if warning := devices.unused_gpu_warning():
         print(warning, file=sys.stderr)
     config = _absolute(to_config(given))
-    if _fine_tunes_by_default(given):
+    if _fine_tunes_by_default(given, config):
         config = dataclasses.replace(config, init_from=PRETRAINED)
         print(f"No model is named, so this fine-tunes {PRETRAINED}. --model=fast_spl trains a new, smaller one.")
     start = Path(config.init_from).stem if config.init_from else config.model.replace(":", "_")

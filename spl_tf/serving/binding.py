@@ -83,6 +83,17 @@ def as_it_is_now(model: Any) -> Any:
     return model.snapshot() if hasattr(model, "snapshot") else model
 
 
+def _as_trained(spec: Spec, own: Spec | None) -> Spec:
+    """Weights that were put on a rig keep their horizon, and on that rig they hold the joints that it left out."""
+    if own is None:
+        return spec
+    spec = spec.replace(horizon=max(round(own.horizon * spec.fps / own.fps), 1))
+    if (own.skeleton.names, own.pose) != (spec.skeleton.names, spec.pose):
+        return spec
+    moving = own.modelled if own.holds_root else (own.root, *own.modelled)
+    return spec.replace(modelled=set(moving) & set(spec.modelled) or spec.modelled)
+
+
 def bind(model: Any, clip: Clip | None) -> Binding:
     """Binds a model without a rig to the clip's, or finds a model's own rig in it. With no clip, it keeps its own."""
     if model.spec and not hasattr(model, "predictor") and model.reads[0] != model.writes[0]:
@@ -99,8 +110,8 @@ def bind(model: Any, clip: Clip | None) -> Binding:
     if not isinstance(clip, Motion | Keypoints):
         raise SplError(f"Expected a Motion or Keypoints, such as `read_motion` gives, but got {type(clip).__name__}.")
     if hasattr(model, "predictor"):
-        model = as_it_is_now(model)
-        return Binding(model.predictor(clip_spec(clip)), clip.skeleton, list(range(len(clip.skeleton))), rig_free=model)
+        spec, model = _as_trained(clip_spec(clip), model.spec), as_it_is_now(model)
+        return Binding(model.predictor(spec), clip.skeleton, list(range(len(clip.skeleton))), rig_free=model)
     spec = model.spec
     if isinstance(clip, Keypoints):
         if model.reads[0] != fields.POSITIONS:

@@ -147,8 +147,8 @@ class AnySplOnRig(Forecaster):
         return self if spec == self.spec else self.free.for_spec(spec)
 
     def snapshot(self) -> Stored:
-        """A copy of the weights in NumPy, without the rig."""
-        return self.free.snapshot()
+        """A copy of the weights in NumPy."""
+        return dataclasses.replace(self.free.snapshot(), spec=self.spec)
 
     def predictor(self, spec: Spec) -> Predictor:
         """The present weights on any rig, for forecasts in NumPy."""

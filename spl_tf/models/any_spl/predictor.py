@@ -33,7 +33,7 @@ class Predictor:
     def __init__(self, stored: "Stored", spec: Spec) -> None:
         self.stored, self.spec = stored, spec
         self.reads, self.writes = fields_of(spec)
-        self._key = (stored, what_counts(spec))
+        self._key = (id(stored.net), what_counts(spec))
         self._hash = hash(self._key)
 
     def __hash__(self) -> int:
@@ -75,7 +75,7 @@ class Stored:
     """Weights of `any_spl` that never change, in NumPy. `forecast` and `Stream` take it as they take a model."""
 
     net: network.Network
-    spec: None = None
+    spec: Spec | None = None
 
     def predictor(self, spec: Spec) -> Predictor:
         """The weights on a rig."""

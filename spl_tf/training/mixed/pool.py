@@ -18,6 +18,7 @@ from spl_tf.models.any_spl.rigid import NO_TURN
 from spl_tf.specs import Spec
 
 _SHORTEST_SECONDS = 0.6
+_FEWEST_POINTS = 3
 _POSES = 256  # Enough to tell which way the hands, the feet and the head point.
 _CHUNK_FRAMES = 20_000
 # In body sizes:
@@ -42,6 +43,14 @@ class Points:
     parents: tuple[int, ...]
     heights: np.ndarray
     size: float
+
+
+def has_enough(data: Dataset, split: str) -> bool:
+    """Whether the rig is a body, and some clip is long enough for a window."""
+    longest = max((rows.stop - rows.start for clip in data.clips(split) for rows in clip.stretches), default=0)
+    return (
+        len(body_of(data.spec).tokens) >= _FEWEST_POINTS and longest > _SHORTEST_SECONDS * data.description.stored_fps
+    )
 
 
 def _placed(spec: Spec, rows: np.ndarray, offsets: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
