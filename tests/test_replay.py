@@ -64,6 +64,22 @@ def test_repeated_forecasts_are_those_of_the_plain_function(as_points, frames):
             np.testing.assert_allclose(found[name], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(("joints", "fps"), [(1, 30), (2, 2), (3, 15), (45, 240), (200, 24)])
+@pytest.mark.parametrize("form", ["rotations", "rotations with a path", "positions"])
+def test_a_replay_can_be_recorded_on_any_rig(joints, fps, form):
+    random = np.random.default_rng(joints)
+    parents = [-1, *(random.integers(max(joint - 9, 0), joint) for joint in range(1, joints))]
+    skeleton = spl_tf.Skeleton(tuple(map(str, range(joints))), parents, random.normal(size=(joints, 3)))
+    pose = form.split()[0]
+    spec = spl_tf.Spec(skeleton, "-x", range(joints), fps, seed_frames=9, horizon=1, root=joints // 40, pose=pose)
+    for _ in range(4):
+        values = np.float32(random.normal(0, 0.1, (1, 9, joints, 3)).cumsum(axis=1))
+        seed = {pose: values} | ({"root_positions": values[:, :, 0]} if "path" in form else {})
+        found = MODEL.predictor(spec).forecast(seed)
+    for name, expected in forecast_frames(MODEL.net, spec, seed, 1).items():
+        np.testing.assert_allclose(found[name], expected, atol=1e-5, rtol=1e-5)
+
+
 def test_threads_that_share_a_model_each_get_their_own_forecast():
     expected, errors = [spl_tf.forecast(MODEL, walk[:60]).rotations for walk in WALKS], []
 

@@ -28,7 +28,7 @@ def frame_count(frames: int, step: float) -> int:
 
 def _neighbours(values: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The values before and after each of `frames`, and the later one's weight. The ends are held."""
-    frames = np.minimum(np.maximum(frames.round(6), 0), len(values) - 1)
+    frames = np.minimum(np.maximum(np.round(frames, 6), 0), len(values) - 1)
     before = np.floor(frames)
     weight = (frames - before).reshape(*frames.shape, *[1] * (values.ndim - 1))
     weight = weight.astype(np.result_type(values, np.float32))

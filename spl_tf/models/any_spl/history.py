@@ -24,7 +24,7 @@ class Seed(NamedTuple):
         points: World positions `(batch, frames, points, 3)`. They must be finite, also where they are not seen.
         seen: `(batch, frames, points or 1)`, 1 or 0; None if all are seen.
         turns: `(batch, frames, points, 3)`, each point's world rotation against its last; None for bare points.
-            Of the frames that `frames_to_read` names, the last `TURN_LAGS` are enough.
+            Of the frames that `frames_to_read` names, the last `TURN_LAGS` + 1 are enough.
         has_turns: `(batch,)`, 1 or 0, where only some windows of a batch have turns.
     """
 

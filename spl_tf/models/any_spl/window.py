@@ -73,7 +73,7 @@ class _Pass:
     def __init__(self, net: network.Network, spec: Spec, seed: Frames, ages: Tensor) -> None:
         self.net, self.spec, self.seed, self.body = net, spec, seed, body_of(spec)
         self.origin = placing.origin_of(spec, seed)
-        self.placed = placing.place(spec, seed, self.origin, turned=history.TURN_LAGS)
+        self.placed = placing.place(spec, seed, self.origin, turned=history.TURN_LAGS + 1)
         self.past = history.read(history.Seed(ages, *placing.of_tokens(spec, self.placed, self.placed)))
         self.view = observe(self.past, self.body.token_tree)
         self.tokens = network.encode(net, self.view)
