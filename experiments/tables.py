@@ -100,6 +100,25 @@ def fast_spl_heads() -> str:
     return table(["Head", "Size", "16 cells", "Euler, 80 ms", "Euler, 400 ms", "mm, 80 ms", "mm, 400 ms"], rows)
 
 
+def later(metric: str, digits: int) -> str:
+    """The short runs that were scored by this metric."""
+    protocol, rows = f"h36m_{metric}", []
+    results = [r for r in load("later_short/*") if any(scores["protocol"] == protocol for scores in r["reports"])]
+    for result in results:
+        config, minutes = result["config"], result["curve"][-1]["processor_seconds"] / 60
+        run = f"{config['steps']} steps of {config['batch_size']}, {minutes:.0f} min"
+        rows.append([f"`{config['model']}`", run, *cells(report(result, protocol)["metrics"][metric]["mean"], digits)])
+    return table(["Model", "Trained for", *horizons(report(results[0], protocol))], rows)
+
+
+def later_mpjpe() -> str:
+    return later("mpjpe", digits=1)
+
+
+def later_euler() -> str:
+    return later("euler", digits=3)
+
+
 def spl_sampler() -> str:
     scores = report(load("stochastic/spl_sampler")[0], "h36m_stochastic")
     metrics, ours = list(scores["metrics"]), {"zero-velocity": "zero_velocity", "`spl_sampler_h36m`": "metrics"}
@@ -217,7 +236,7 @@ TABLES: dict[str, Callable[[], str]] = {
     make.__name__: make
     for make in (
         *(fast_spl_euler, fast_spl_mpjpe, fast_spl_heads, cmu, robustness, bvh, spl_sampler, spl_sampler_trials),
-        *(paper_h36m, paper_h36m_cells, paper_amass, ablation, speed, latency),
+        *(paper_h36m, paper_h36m_cells, paper_amass, ablation, later_mpjpe, later_euler, speed, latency),
         *ANY_SPL_TABLES,
     )
 }

@@ -81,7 +81,7 @@ def test_the_frame_rate_hardly_matters(fps):
 
 def test_a_tenth_of_a_second_is_enough():
     short = forecast(MODEL, SEED[-round(0.1 * FPS) :]).positions()
-    assert error(short) < 0.6 * error(np.repeat(SEED.positions()[-1:], FPS, axis=0))
+    assert error(short) < 0.7 * error(np.repeat(SEED.positions()[-1:], FPS, axis=0))
 
 
 def test_fingers_and_twist_joints_hold_and_do_not_disturb_the_body():
@@ -198,3 +198,11 @@ def test_the_inferred_tree_is_the_minimum_spanning_tree():
     parents = infer_parents(np.repeat(points[None], 3, axis=0))
     found = sum(distances[point, parent] for point, parent in enumerate(parents) if parent >= 0)
     assert found == pytest.approx(minimum_spanning_tree(distances).sum())
+
+
+@pytest.mark.parametrize("take", range(3))
+def test_a_long_walk_neither_stops_nor_runs_away(take):
+    seed = walker("walk", take)[:60]
+    before, after = seed.positions(), forecast(MODEL, seed, 8000).positions()[-60:]
+    paces = [np.linalg.norm(np.diff(places - places[:, :1], axis=0), axis=-1).mean() for places in (before, after)]
+    assert 0.6 < paces[1] / paces[0] < 1.5

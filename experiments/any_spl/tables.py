@@ -1,4 +1,4 @@
-"""The tables of docs/any_rig_results.md, and one of docs/speed.md. experiments/tables.py writes them."""
+"""The tables of docs/any_rig_results.md, and two of docs/speed.md. experiments/tables.py writes them."""
 
 import json
 from pathlib import Path
@@ -86,6 +86,14 @@ def any_published() -> str:
     return table(header, [[name, *(f"{error:.1f}" for error in row)] for name, row in rows.items()])
 
 
+def any_stochastic() -> str:
+    ours, quoted = load("scores")["h36m_stochastic"]["metrics"], load("../published")["h36m_stochastic_unseen"]
+    rows = [["`any_spl_human`", *(f"{mean:.3f}" for (mean,) in ours.values())]]
+    for name, theirs in quoted.items():
+        rows.append([f"*second-hand:* {name}", *(f"{theirs[key]:.3f}" if key in theirs else "" for key in ours)])
+    return table(["Model", *(f"`{metric}`" for metric in ours)], rows)
+
+
 def any_fine_tuning() -> str:
     results, rows = load("fine_tuning"), []
     for name in sorted({key.rpartition(" ")[0] for key in results}):
@@ -97,8 +105,20 @@ def any_fine_tuning() -> str:
 
 def any_waiting() -> str:
     times = load("../benchmarks/results/waiting")
-    rows = [[work, f"{ms['median']:.1f}", f"{ms['least']:.1f} to {ms['most']:.1f}"] for work, ms in times.items()]
-    return table(["Work", "Median, ms", "Range, ms"], rows)
+    rows = [
+        [work, f"{ms['median']:.2f}", f"{ms['least']:.1f} to {ms['most']:.1f}", str(ms["calls"])]
+        for work, ms in times.items()
+    ]
+    return table(["Work", "Median, ms", "Range, ms", "Calls"], rows)
 
 
-TABLES = (any_waiting, any_rig, any_points, any_radius, any_behaviour, any_published, any_fine_tuning)
+def commands() -> str:
+    times = load("../benchmarks/results/commands")
+    rows = [[work, f"{row['median']:.1f}", str(row["calls"]), str(row["peak_mb"])] for work, row in times.items()]
+    return table(["`spl-tf` command", "Median, s", "Runs", "Peak MB"], rows)
+
+
+TABLES = (
+    *(any_rig, any_points, any_radius, any_behaviour, any_published, any_stochastic, any_fine_tuning),
+    *(any_waiting, commands),
+)

@@ -82,8 +82,7 @@ def window_losses(
     root_misses, distances = over_points(tree.root[:, None], misses), length(misses)
     errors = length(misses - root_misses) + _WORLD_WEIGHT * distances + _ROOT_WEIGHT * length(root_misses)
     errors += _TURN_WEIGHT * length(turned - turns)
-    pace = ops.sum(view.pace * view.present, axis=1) / ops.maximum(ops.sum(view.present, axis=1), 1.0)
-    calm = (_USUAL_PACE / (_CALM_PACE + pace)) ** emphasis.balance
+    calm = (_USUAL_PACE / (_CALM_PACE + view.mean_pace())) ** emphasis.balance
     losses = _total(shares * _urgency(truth.leads[:, None]) * errors) * calm
 
     radii = curves.log_radii(forecast.radius, truth.leads)

@@ -63,6 +63,7 @@ class View(NamedTuple):
             and the guesses from its rhythm.
         spins: `(batch, points, 3, TURN_SERIES)`.
         pace: `(batch, points)`, the recent speed in sizes a second, over steps so long that noise counts little.
+        likeness: As in `Rhythm`.
         present: `(batch, points)`, 1 if the point was seen at all.
         last: The last world positions `(batch, points, 3)`.
         size: `(batch,)`, half of the longest path through the tree: about a metre for a person.
@@ -74,10 +75,21 @@ class View(NamedTuple):
     velocities: Tensor
     spins: Tensor
     pace: Tensor
+    likeness: Tensor
     present: Tensor
     last: Tensor
     size: Tensor
     facing: Tensor
+
+    def mean_pace(self) -> Tensor:
+        """`(batch,)`, over the points that were seen."""
+        xp = namespace(self.pace)
+        return xp.sum(self.pace * self.present, axis=1) / xp.maximum(xp.sum(self.present, axis=1), 1.0)
+
+    def regularity(self) -> Tensor:
+        """`(batch,)`, from 0 to 1: how well the whole body's motion repeats."""
+        xp = namespace(self.likeness)
+        return xp.maximum(xp.max(self.likeness[:, 0, PERIODS:], axis=-1), 0.0)
 
     def to_world(self, vectors: Tensor) -> Tensor:
         """Turns `(batch, points, 3, n)` from the body's axes to the world's."""
@@ -175,6 +187,7 @@ def observe(history: History, tree: Tree) -> View:
         velocities=xp.concatenate([*series[:3], rhythm.guesses], axis=-1),
         spins=spins,
         pace=pace,
+        likeness=rhythm.likeness,
         present=present,
         last=history.points[..., 0],
         size=size,

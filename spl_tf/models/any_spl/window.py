@@ -15,6 +15,8 @@ from spl_tf.models.core.sliding import slide
 from spl_tf.specs import Spec
 
 _STEP_SECONDS = 0.4
+_MOST_RESTORED = 0.2
+_STILL_PACE = 0.05  # In sizes a second.
 _STRAYING = 0.2  # Later passes stray from the first pass's curve. The radius grows by the passes to this power.
 _RADIUS_PER_REACH = 2.0  # How a fingertip's radius grows from its wrist's, for each body size between them.
 
@@ -44,8 +46,9 @@ def forecast_at(net: network.Network, spec: Spec, seed: Frames, ages: Tensor, le
 def forecast_frames(net: network.Network, spec: Spec, seed: Frames, horizon: Any) -> Frames:
     """The forecast for `horizon` frames, an int or a scalar tensor.
 
-    One pass fades towards a mean pose. So every `_STEP_SECONDS` the model goes on from its own forecast, which keeps a
-    gait going.
+    One pass fades towards a mean pose. So every `_STEP_SECONDS` the model goes on from its own forecast. Each pass
+    still loses a little pace, and a walker would come to a stop. So where the seed's motion repeats, a later pass makes
+    up for some of the pace that has been lost since.
     """
     xp, ages, span = namespace(seed[spec.pose]), body_of(spec).ages, frames_of_a_pass(spec)
     seed = {name: seed[name] for name in fields_of(spec)[0] if name in seed}
@@ -53,14 +56,19 @@ def forecast_frames(net: network.Network, spec: Spec, seed: Frames, horizon: Any
     def leads(frames: int) -> np.ndarray:
         return np.minimum(np.arange(1, frames + 1) / spec.fps, curves.SPAN).astype(np.float32)[None]
 
-    def next_frames(window: Frames) -> Frames:
-        return _Pass(net, spec, placing.frames_read(spec, window), ages).future(leads(span))
-
     if isinstance(horizon, int) and horizon <= span:
         return forecast_at(net, spec, placing.frames_read(spec, seed), ages, leads(horizon))
+    first = _Pass(net, spec, placing.frames_read(spec, seed), ages)
+    pace, regularity = first.view.mean_pace(), first.view.regularity()
+
+    def next_frames(window: Frames) -> Frames:
+        later = _Pass(net, spec, placing.frames_read(spec, window), ages)
+        faded = (pace + _STILL_PACE) / (later.view.mean_pace() + _STILL_PACE) - 1
+        return later.future(leads(span), 1 + regularity * xp.clip(faded, 0.0, _MOST_RESTORED))
+
     # A later pass takes the earlier forecast for the truth, so its radius would be too small.
     covered, frames = max(math.floor(curves.SPAN * spec.fps), span), xp.arange(horizon)
-    radius = _Pass(net, spec, placing.frames_read(spec, seed), ages).radius(leads(covered))
+    radius = first.radius(leads(covered))
     counts = xp.cumsum(indicator(frames >= 0))[:, None, None]
     growth = xp.maximum(counts / covered, 1.0) * xp.clip(counts / span, 1.0, covered / span) ** _STRAYING
     radius = xp.take(radius, xp.minimum(frames, covered - 1), axis=1) * growth
@@ -79,9 +87,12 @@ class _Pass:
         self.tokens = network.encode(net, self.view)
         self.likeliest = network.predict(net, self.tokens, self.view, self.body.token_tree)
 
-    def future(self, leads: Tensor) -> Frames:
-        """The pose, and the root's path if the seed has one."""
+    def future(self, leads: Tensor, vigour: Tensor = None) -> Frames:
+        """The pose, and the root's path if the seed has one. `vigour` `(batch,)` scales the likeliest motion."""
         spec, seed, view, forecast = self.spec, self.seed, self.view, self.likeliest
+        if vigour is not None:
+            scale = vigour[:, None, None, None]
+            forecast = forecast._replace(moves=scale * forecast.moves, turns=scale * forecast.turns)
         xp, moves, turns = namespace(self.tokens), forecast.moves, forecast.turns
         if NOISE in seed:
             drawn = network.sample(self.net, self.tokens, view, self.body.token_tree, forecast, seed[NOISE][:, None])
