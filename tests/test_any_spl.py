@@ -200,9 +200,11 @@ def test_the_inferred_tree_is_the_minimum_spanning_tree():
     assert found == pytest.approx(minimum_spanning_tree(distances).sum())
 
 
-@pytest.mark.parametrize("take", range(3))
-def test_a_long_walk_neither_stops_nor_runs_away(take):
-    seed = walker("walk", take)[:60]
-    before, after = seed.positions(), forecast(MODEL, seed, 8000).positions()[-60:]
-    paces = [np.linalg.norm(np.diff(places - places[:, :1], axis=0), axis=-1).mean() for places in (before, after)]
-    assert 0.6 < paces[1] / paces[0] < 1.5
+def test_later_passes_make_up_for_lost_pace_and_leave_the_first_alone(monkeypatch):
+    seeds = [walker("walk", take)[:60] for take in range(8)]
+    restored = np.stack([future.positions() for future in forecast(MODEL, seeds, 3000)])
+    monkeypatch.setattr("spl_tf.models.any_spl.window._MOST_RESTORED", 0.0)
+    fading = np.stack([future.positions() for future in forecast(MODEL, seeds, 3000)])
+    np.testing.assert_allclose(restored[:, :12], fading[:, :12], atol=1e-5)
+    ours, plain = (np.linalg.norm(np.diff(places[:, 60:], axis=1), axis=-1).mean() for places in (restored, fading))
+    assert ours > 1.05 * plain
