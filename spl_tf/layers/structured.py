@@ -10,7 +10,7 @@ from keras import ops
 from spl_tf.errors import SplError, choose
 from spl_tf.geometry import tree
 from spl_tf.geometry.arrays import Tensor
-from spl_tf.layers.linear import affine, on_rows
+from spl_tf.layers.linear import affine, on_rows, rows
 
 # How many of its nearest ancestors a joint reads.
 _REACH = {"dense": None, "sparse": 1, "independent": 0}
@@ -109,14 +109,15 @@ class StructuredPrediction(keras.layers.Layer):
         sizes = [len(level) for level in levels]
         own = [_split(self._read(w), sizes, axis=0) for w in (self.output_kernel, self.output_bias)]
         # One more row, of zeros, stands for each pair of joints that has no link.
-        padded = ops.pad(self._read(self.ancestor_kernel), [[0, 1], [0, 0], [0, 0]]) if links else None
+        padded = rows(ops.pad(self._read(self.ancestor_kernel), [[0, 1], [0, 0], [0, 0]])) if links else None
+        channels = np.arange(self.joint_size, dtype="int32")[:, None]
         stages = []
         for depth, (level, kernel, bias) in enumerate(zip(levels, *own)):
             first, incoming = (depth - 1 if self.connectivity == "sparse" else 0), None
             if links and depth:
                 sources = [joint for above in levels[first:depth] for joint in above]
                 index = np.array([[link_index.get((a, b), len(links)) for b in level] for a in sources], "int32")
-                incoming = ops.transpose(ops.take(padded, index, axis=0), (0, 2, 1, 3))
+                incoming = ops.take(padded, self.joint_size * index[:, None] + channels, axis=0)
                 incoming = ops.reshape(incoming, (len(sources) * self.joint_size, -1))
             blocks = ops.expand_dims(kernel, 2) * ops.cast(np.eye(len(level))[:, None, :, None], self.compute_dtype)
             blocks = ops.reshape(blocks, (len(level) * self.hidden_units, -1))

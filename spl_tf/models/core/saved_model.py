@@ -53,6 +53,16 @@ def staged(path: files.PathLike) -> Iterator[Path]:
         raise SplError(f"Could not export to {path}: {error.message.strip().splitlines()[-1]}") from error
 
 
+def _keep_products_apart(file: Path) -> None:
+    """Stops TensorFlow from fusing each matrix product with its bias, since oneDNN's fused kernel is slower."""
+    saved = SavedModel.FromString(file.read_bytes())
+    for function in saved.meta_graphs[0].graph_def.library.function:
+        for node in function.node_def:
+            if node.op == "MatMul":
+                node.attr["_grappler_do_not_remove"].b = True
+    file.write_bytes(saved.SerializeToString())
+
+
 def seed_signature(model: Any, names: Iterable[str], batch: int | None = None) -> dict[str, tf.TensorSpec]:
     """The named tensors that hold these fields of a model's seed."""
     sizes = batch, model.spec.seed_frames, model.spec.joints, (model.noise_size,)
@@ -119,3 +129,4 @@ def write(model: Any, path: Path) -> None:
     # Only the weights that a forecast reads: no optimizer, no discriminators.
     module.weights = list({id(v): v for function in signatures.values() for v in function.variables}.values())
     tf.saved_model.save(module, str(path), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
+    _keep_products_apart(path / "saved_model.pb")
