@@ -107,11 +107,15 @@ class Clip(abc.ABC):
         check_size(frames, len(self.skeleton))
         return self.at(np.arange(frames) * step, fps)
 
-    def up_axis(self) -> str:
-        """Which way is up, such as "y" or "-z": `up` if the file or the caller stated it, or else as the body shows."""
+    def up_axis(self, root: int | None = None) -> str:
+        """Which way is up, such as "y" or "-z": `up` if the file or the caller stated it, or else as the body shows.
+
+        `root` is `root_joint()`, if that has been found already.
+        """
         if self.up:
             return self.up
-        return rigs.find_up(self.skeleton.parents, self._some_positions(), rest=self._rest(), root=self.root_joint())
+        root = self.root_joint() if root is None else root
+        return rigs.find_up(self.skeleton.parents, self._some_positions(), rest=self._rest(), root=root)
 
     def root_joint(self) -> int:
         """The joint that carries the body, which on a person is the hips."""

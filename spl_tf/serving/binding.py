@@ -68,7 +68,7 @@ def clip_spec(clip: Clip) -> Spec:
             moving[joint] &= joint == root or any(channel.endswith("rotation") for channel in channels)
     return Spec(
         rig,
-        up=clip.up_axis(),
+        up=clip.up_axis(root),
         modelled=tuple(np.flatnonzero(moving).tolist()),
         fps=clip.fps,
         seed_frames=max(round(SEED_SECONDS * clip.fps), 2),

@@ -161,9 +161,11 @@ def _carried(motion: Motion, root: int, path: np.ndarray) -> Motion:
     """Takes joint `root` along a world `path`, by the nearest position channels at or above it."""
     parents = motion.skeleton.parents
     carrier = next((j for j in (root, *tree.ancestors(parents)[root]) if j in motion.translations), 0)
-    shift = path - motion.path(root)
-    if parents[carrier] >= 0:
-        shift = np.einsum("tji,tj->ti", motion.transforms()[0][:, parents[carrier]], shift)
+    if parents[carrier] < 0:
+        shift = path - motion.path(root)
+    else:
+        turns, places = motion.transforms()
+        shift = np.einsum("tji,tj->ti", turns[:, parents[carrier]], path - places[:, root])
     if motion.channels:
         shift *= [name in motion.channels[carrier] for name in bvh_channels.POSITIONS]
     if carrier == 0:

@@ -61,9 +61,8 @@ class Timeline:
 
     def until(self, lead: float) -> Frames:
         """Fields `(frames, samples, ...)`, from the last seed frame at index 0 to at least `lead` frames after it."""
-        horizon = self._horizon(lead)
-        if horizon >= len(self._future.get(self._binding.pose, ())):
-            self._future = self._on_rig(_forecast(self._binding.model, self._inputs, horizon))
+        if self._lacks(lead):
+            self._future = self._on_rig(_forecast(self._binding.model, self._inputs, self._horizon(lead)))
         return self._future
 
     @staticmethod
@@ -71,12 +70,16 @@ class Timeline:
         """`until` for timelines without noise, each with its lead. Those that are alike share a batch."""
         groups = collections.defaultdict(list)
         for timeline, lead in wanted:
-            groups[timeline._binding.model, timeline._horizon(lead), tuple(timeline._inputs)].append(timeline)
+            if timeline._lacks(lead):
+                groups[timeline._binding.model, timeline._horizon(lead), tuple(timeline._inputs)].append(timeline)
         for (model, horizon, names), timelines in groups.items():
             inputs = {name: np.concatenate([timeline._inputs[name] for timeline in timelines]) for name in names}
             future = _forecast(model, inputs, horizon)
             for index, timeline in enumerate(timelines):
                 timeline._future = timeline._on_rig({name: values[:, index, None] for name, values in future.items()})
+
+    def _lacks(self, lead: float) -> bool:
+        return self._horizon(lead) >= len(self._future.get(self._binding.pose, ()))
 
     def _horizon(self, lead: float) -> int:
         """XLA compiles once for each horizon, so only multiples of the model's own are asked for."""

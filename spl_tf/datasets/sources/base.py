@@ -42,7 +42,7 @@ class Shelf:
 
     def __setitem__(self, name: str, value: object) -> None:
         self._places[name] = self._file.seek(0, os.SEEK_END)
-        pickle.dump(value, self._file)
+        pickle.dump(value, self._file, protocol=5)  # Older protocols copy every array first.
 
     def __getitem__(self, name: str) -> Any:
         self._file.seek(self._places[name])

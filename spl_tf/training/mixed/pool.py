@@ -9,6 +9,7 @@ import numpy as np
 from spl_tf import geometry as g
 from spl_tf import rigs
 from spl_tf.datasets import Dataset
+from spl_tf.datasets.store import Entry
 from spl_tf.errors import SplError
 from spl_tf.fields import ROOT_POSITIONS, ROTATIONS
 from spl_tf.geometry.arrays import normalize
@@ -47,10 +48,13 @@ class Points:
 
 def has_enough(data: Dataset, split: str) -> bool:
     """Whether the rig is a body, and some clip is long enough for a window."""
-    longest = max((rows.stop - rows.start for clip in data.clips(split) for rows in clip.stretches), default=0)
-    return (
-        len(body_of(data.spec).tokens) >= _FEWEST_POINTS and longest > _SHORTEST_SECONDS * data.description.stored_fps
-    )
+    return len(body_of(data.spec).tokens) >= _FEWEST_POINTS and bool(_long_stretches(data, split))
+
+
+def _long_stretches(data: Dataset, split: str) -> list[tuple[Entry, slice, int]]:
+    """The stretches between glitches that can give a window: the clip, the rows and their number."""
+    stretches = ((clip, rows, rows.stop - rows.start) for clip in data.clips(split) for rows in clip.stretches)
+    return [stretch for stretch in stretches if stretch[2] > _SHORTEST_SECONDS * data.description.stored_fps]
 
 
 def _placed(spec: Spec, rows: np.ndarray, offsets: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -119,11 +123,7 @@ class Pool:
         clips, written = [], 0
         with tempfile.TemporaryFile() as file:
             for rig, ((data, split, weight), points) in enumerate(zip(datasets, all_points)):
-                fps = data.description.stored_fps
-                stretches = [
-                    (clip, rows, rows.stop - rows.start) for clip in data.clips(split) for rows in clip.stretches
-                ]
-                usable = [stretch for stretch in stretches if stretch[2] > _SHORTEST_SECONDS * fps]
+                fps, usable = data.description.stored_fps, _long_stretches(data, split)
                 if not usable:
                     raise SplError(f"The {split!r} split of {data} has no clip of over {_SHORTEST_SECONDS} s.")
                 total = sum(frames for _, _, frames in usable)
