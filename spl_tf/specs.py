@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from spl_tf import fields, limits, rigs
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton, humans, tree
@@ -78,6 +80,14 @@ class Spec:
         places = self.skeleton.transforms(window[fields.ROTATIONS])[1]
         places = places - places[..., self.root : self.root + 1, :]
         return places + window[fields.ROOT_POSITIONS][..., None, :] if fields.ROOT_POSITIONS in window else places
+
+    def without_root(self, rotations: Tensor) -> Tensor:
+        """Rotations `(..., joints, 3)` with the root's zeroed."""
+        return rotations * (np.arange(self.joints) != self.root).astype(np.float32)[:, None]
+
+    def body_positions(self, rotations: Tensor) -> Tensor:
+        """Joint positions `(..., joints, 3)` with the root's rotation and translation zeroed."""
+        return self.skeleton.transforms(self.without_root(rotations))[1]
 
     def find_in(self, rig: Skeleton) -> rigs.Match:
         """Finds its joints or points in another rig, or raises `rigs.OtherRig`."""

@@ -61,6 +61,7 @@ def test_a_mix_is_drawn_by_its_weights_and_a_step_repeats(source):
         ({"mix": ("points,weight=1", "small, rig")}, "weight to every"),
         ({"mix": ("points,weight=-1",)}, "positive"),
         ({"mix": ("points",), "model": "fast_spl"}, "Only any_spl"),
+        ({"mix": ("small, rig",), "options": {"posed": 1}}, "one dataset of rotations"),
     ],
 )
 def test_a_wrong_mix_is_refused(source, tmp_path, settings, message):
@@ -95,6 +96,18 @@ def test_a_folder_fine_tunes_the_pretrained_model_which_is_kept_if_that_only_har
     )
     assert "started from" in result.notes[-1]
     np.testing.assert_array_equal(*(spl_tf.forecast(model, WALK[:60]).rotations for model in (result.model, human)))
+
+
+def test_tuning_to_one_rig_lowers_its_mpjpe_and_keeps_a_radius(source, tmp_path):
+    options = {"units": 8, "blocks": 1, "heads": 1, "sampled": 1, "learning_rate": 0.02, "algorithm": "adam"}
+    options |= {"posed": 10, "pass_seconds": 0.6}
+    data = spl_tf.load_dataset("folder", source / "small, rig")
+    train(Config("any_spl", options, steps=40, batch_size=8, validations=2, xla=False, score_splits=()), tmp_path, data)
+    model, (seed, future) = spl_tf.load_model(tmp_path), data.arrays("test")
+    assert model.spec == data.spec and model.training_horizon == round(0.6 * data.spec.fps)
+    true, ours, held = map(data.spec.body_positions, (future, model.predict(seed), seed[:, -1:]))
+    assert np.linalg.norm(ours - true, axis=-1).mean() < 0.8 * np.linalg.norm(held - true, axis=-1).mean()
+    assert np.abs(model.snapshot().net.weights["calibration"]).max() > 0
 
 
 def test_a_headset_alone_is_no_body_so_its_folder_trains_fast_spl(tmp_path):

@@ -77,7 +77,7 @@ def test_a_model_a_function_and_any_batch_size_give_the_same_scores(h36m):
 
 def test_a_position_model_is_scored_by_the_position_protocols_only(h36m):
     def positions(seeds):
-        return np.repeat(metrics.body_positions(hold(seeds), specs.H36M), 25, axis=1)
+        return np.repeat(specs.H36M.body_positions(hold(seeds)), 25, axis=1)
 
     report = spl_tf.evaluate(positions, h36m, "h36m_mpjpe", returns="positions")
     assert report.windows == 3840

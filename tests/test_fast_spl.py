@@ -7,8 +7,7 @@ import toys
 from scipy.spatial.transform import Rotation
 
 import spl_tf
-from spl_tf.models.fast_spl.body import Body
-from spl_tf.models.fast_spl.perturb import perturb
+from spl_tf.models.core.perturb import perturb
 
 SEEDS, FUTURES = toys.windows()
 
@@ -20,9 +19,9 @@ def randomised(spec=toys.SPEC):
 
 
 def perturbed_stillness(**amounts):
-    spec, amounts = toys.SPEC.replace(fps=60, seed_frames=120), {"rest_noise": 0, "shake": 0, "jitter": 0} | amounts
+    spec = toys.SPEC.replace(fps=60, seed_frames=120)
     past, future = keras.ops.zeros((400, 120, 5, 3)), keras.ops.zeros((400, 2, 5, 3))
-    return map(np.asarray, perturb(past, future, Body(spec, 4), keras.random.SeedGenerator(0), **amounts))
+    return map(np.asarray, perturb(past, future, spec, range(1, 5), keras.random.SeedGenerator(0), **amounts))
 
 
 def test_the_path_moves_with_the_clip_and_longer_horizons_slide():

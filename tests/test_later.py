@@ -11,7 +11,6 @@ import toys
 
 import spl_tf
 from spl_tf import SplError, rigs, specs
-from spl_tf.evaluation import metrics
 from spl_tf.models import Optimization
 
 # With the legs below the spine, three joints move in the body's frame.
@@ -72,7 +71,7 @@ def test_a_model_of_positions_learns_is_saved_and_forecasts_in_the_world(name, o
     path = np.arange(5.0)[:, None] * np.ones((8, 5, 3))
     forecast = model.forecast({"rotations": seeds, "root_positions": path}, 5)
     body = forecast["body_positions"]
-    assert np.abs(body - metrics.body_positions(seeds[:, -1:], SPEC)).max() > 1e-4
+    assert np.abs(body - SPEC.body_positions(seeds[:, -1:])).max() > 1e-4
     turned = np.einsum("bdc,btjc->btjd", spl_tf.geometry.rotvec_to_rotmat(seeds[:, -1, 0]), body)
     np.testing.assert_allclose(forecast["positions"], turned + np.arange(5.0, 10)[:, None, None], atol=1e-4)
 
@@ -84,7 +83,7 @@ def test_a_model_of_positions_learns_is_saved_and_forecasts_in_the_world(name, o
 def test_simlpe_fits_arrays_of_rotations():
     keras.utils.set_random_seed(0)
     model, (seeds, futures) = toys.model("simlpe", SPEC, learning_rate=0.01), toys.windows()
-    held = np.linalg.norm(np.subtract(*(metrics.body_positions(r, SPEC) for r in (futures, seeds[:, -1:]))), axis=-1)
+    held = np.linalg.norm(np.subtract(*(SPEC.body_positions(r) for r in (futures, seeds[:, -1:]))), axis=-1)
 
     def error():
         return np.mean(model.error(model.as_future(futures), model({"rotations": seeds})))

@@ -16,13 +16,6 @@ _PCK_COUNTS = (7, 8, 9, 9)  # How many of the thresholds count at each of `AMASS
 _CHUNK = 128  # Windows at a time, so that the intermediate arrays stay in the cache.
 
 
-def body_positions(rotations: np.ndarray, spec: Spec) -> np.ndarray:
-    """Joint positions `(..., joints, 3)` with the root's rotation and translation zeroed, in the skeleton's unit."""
-    rotations = np.array(rotations)
-    rotations[..., spec.root, :] = 0
-    return spec.skeleton.transforms(rotations)[1]
-
-
 def world_positions(frames: Mapping[str, np.ndarray], spec: Spec) -> np.ndarray:
     """`spec.positions` with NaN for a point that was not seen."""
     return fields.to_points(frames) if fields.POSITIONS in frames else spec.positions(dict(frames))

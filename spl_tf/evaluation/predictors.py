@@ -12,7 +12,6 @@ from spl_tf import fields, rigs
 from spl_tf import geometry as g
 from spl_tf.datasets.windows import Arrays, matched
 from spl_tf.errors import SplError
-from spl_tf.evaluation import metrics
 from spl_tf.evaluation.protocols.base import WORLD, Batch, Protocol
 from spl_tf.evaluation.tracker import Tracker
 from spl_tf.fields import ACTION, BODY_POSITIONS, NOISE, POSITIONS, RADIUS, ROOT_POSITIONS, ROTATIONS, SEEN
@@ -107,7 +106,7 @@ def _on_own_bones(
     if rules.space == WORLD:
         pose, other, later = rules.world_positions(seed, batch.numbers), spec.positions(given), future[POSITIONS]
     else:
-        pose, other = rules.body_positions(seed[ROTATIONS]), metrics.body_positions(given[ROTATIONS], spec)
+        pose, other = rules.body_positions(seed[ROTATIONS]), spec.body_positions(given[ROTATIONS])
         later = future[BODY_POSITIONS]
     poses = _one_sample({"own": pose[:, :, match.joints], "other": other}, rules)
     return rigs.bones.move_like(spec.skeleton.parents, poses["own"], poses["other"], later, match.scale)

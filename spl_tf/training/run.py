@@ -21,6 +21,7 @@ from spl_tf.training import checkpoint, folder
 from spl_tf.training.config import Config
 from spl_tf.training.devices import Devices, describe_hardware
 from spl_tf.training.mixed.mix import load_mix
+from spl_tf.training.mixed.posed import PosedTask
 from spl_tf.training.mixed.task import MixedTask
 from spl_tf.training.supervisor import Supervisor
 from spl_tf.training.task import SingleDataset, Task
@@ -108,7 +109,8 @@ def train(
 
 def _make_task(config: Config, data: Dataset | None, start: BaseModel | None) -> Task:
     if hasattr(start, "predictor") if start else config.model in RIG_FREE:
-        return MixedTask(config, [(data, None)] if data else load_mix(config))
+        kind = PosedTask if config.options.get("posed") else MixedTask
+        return kind(config, [(data, None)] if data else load_mix(config))
     if config.mix:
         raise SplError(f"Only {' or '.join(RIG_FREE)} can train on a mix of datasets, since other models have one rig.")
     return SingleDataset(config, data or config.load_dataset())
@@ -136,6 +138,7 @@ def _starting_model(config: Config, task: Task, start: BaseModel | None) -> Base
             model.settings = dataclasses.replace(model.settings, learning_rate=rate)
     if not model.trainable_weights:
         raise SplError(f"{model.name} has nothing to train. Score it with `evaluate`.")
+    model = task.learner(model)
     model.compile(jit_compile=_xla(config))
     return model
 

@@ -43,6 +43,10 @@ class Task(abc.ABC):
         self.unit = ""
         self.notes: list[str] = []
 
+    def learner(self, model: Any) -> Any:
+        """The form in which `model` is trained, and in which the other methods are given it."""
+        return model
+
     @abc.abstractmethod
     def prepare(self, config: Config, model: Any) -> None:
         """Sets the attributes, and raises on any mistake while nothing is written yet. `config` has no gaps left."""

@@ -115,7 +115,7 @@ class Protocol:
 
     def body_positions(self, rotations: np.ndarray) -> np.ndarray:
         """Where every joint is in the body's frame."""
-        return metrics.body_positions(rotations, self.spec.replace(skeleton=self.body or self.spec.skeleton))
+        return self.spec.replace(skeleton=self.body or self.spec.skeleton).body_positions(rotations)
 
     def body_distances(self, true: Arrays, forecast: Arrays) -> np.ndarray:
         """Each joint's error in the body's frame, at the reported frames."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spl_tf.models.any_spl import curves, history, loss, network
-from spl_tf.models.any_spl.view import length, observe
+from spl_tf.models.any_spl.view import length
 
 _LONGEST_LEAD = 1.0  # Seconds. The error is measured up to here, where forecasts are most used.
 _ROUNDS = 30
@@ -59,7 +59,6 @@ class Misses(NamedTuple):
 
 def _misses(net: network.Network, batch: Mapping[str, np.ndarray]) -> Misses:
     seed, tree, truth = loss.unpack(batch)
-    view = observe(history.read(seed), tree)
-    forecast = network.predict(net, network.encode(net, view), view, tree)
+    view, _, forecast = network.read(net, history.read(seed), tree)
     distances = length(curves.displacements(forecast.moves, truth.leads, forecast.grip) - loss.true_moves(view, truth))
     return Misses(distances, (truth.seen.swapaxes(1, 2) > 0) & (truth.leads[:, None] > 0), forecast.radius, truth.leads)

@@ -10,7 +10,7 @@ from keras import ops
 
 from spl_tf.geometry.arrays import Tensor, indicator, namespace
 from spl_tf.models.any_spl import curves, history, network
-from spl_tf.models.any_spl.view import NO_SIZE, Tree, View, length, observe, over_points
+from spl_tf.models.any_spl.view import NO_SIZE, Tree, View, length, over_points
 
 SAMPLES = 8  # Futures that are sampled for a window.
 _WORLD_WEIGHT = 0.4
@@ -65,12 +65,10 @@ def true_moves(view: View, truth: Truth) -> Tensor:
 
 
 def window_losses(
-    net: network.Network, emphasis: Emphasis, seed: history.Seed, tree: Tree, truth: Truth, noise: Tensor
+    net: network.Network, emphasis: Emphasis, reading: network.Reading, tree: Tree, truth: Truth, noise: Tensor
 ) -> Tensor:
     """Each window's loss, `(batch,)`. `noise` `(batch, SAMPLES, NOISE)` decides the sampled futures."""
-    view = observe(history.read(seed), tree)
-    tokens = network.encode(net, view)
-    forecast = network.predict(net, tokens, view, tree)
+    view, _, forecast = reading
     moves = true_moves(view, truth)
     turned = curves.displacements(forecast.turns, truth.leads)
     known = truth.turns is not None
@@ -89,7 +87,7 @@ def window_losses(
     losses += _RADIUS_WEIGHT * _total(shares * _pinball(radii, ops.stop_gradient(distances)))
     if not emphasis.sampled:
         return losses
-    parts = (tokens, view, tree, forecast, noise, truth.leads, moves, turns, shares)
+    parts = (reading, tree, noise, truth.leads, moves, turns, shares)
     some = keras.tree.map_structure(lambda values: ops.stop_gradient(values[: emphasis.sampled]), parts)
     return ops.concatenate([losses[: emphasis.sampled] + _sampling(net, *some), losses[emphasis.sampled :]])
 
@@ -114,10 +112,8 @@ def _pinball(log_radii: Tensor, distances: Tensor) -> Tensor:
 
 def _sampling(
     net: network.Network,
-    tokens: Tensor,
-    view: View,
+    reading: network.Reading,
     tree: Tree,
-    forecast: network.Coefficients,
     noise: Tensor,
     leads: Tensor,
     moves: Tensor,
@@ -126,8 +122,8 @@ def _sampling(
 ) -> Tensor:
     """The samples' energy score, which is least for draws from the true distribution, plus the best one's error."""
     root = tree.root[..., None, None, None]
-    sampled_moves, sampled_turns = network.sample(net, tokens, view, tree, forecast, noise)
-    move_misses = curves.displacements(sampled_moves, leads, forecast.grip[:, :, None]) - moves[:, :, None]
+    sampled_moves, sampled_turns = network.sample(net, reading, tree, noise)
+    move_misses = curves.displacements(sampled_moves, leads, reading.likeliest.grip[:, :, None]) - moves[:, :, None]
     of_root = ops.sum(root * move_misses, axis=1, keepdims=True)
     misses = [
         move_misses - of_root + root * of_root,

@@ -8,15 +8,15 @@ import numpy as np
 from keras import ops
 
 from spl_tf.errors import SplError
-from spl_tf.fields import Frames
+from spl_tf.fields import ROTATIONS, Frames
 from spl_tf.fingerprints import Fingerprints
 from spl_tf.geometry.arrays import Tensor
-from spl_tf.models.any_spl import curves, history, loss, network, placing
+from spl_tf.models.any_spl import curves, history, loss, network, one_rig, placing
 from spl_tf.models.any_spl.body import body_of
 from spl_tf.models.any_spl.predictor import Predictor, Stored
 from spl_tf.models.any_spl.snapshots import Snapshots
 from spl_tf.models.any_spl.view import Tree
-from spl_tf.models.any_spl.window import fields_of, forecast_frames
+from spl_tf.models.any_spl.window import Pass, fields_of, forecast_frames, frames_of_a_pass
 from spl_tf.models.core.base import BaseModel
 from spl_tf.models.core.forecaster import Forecaster
 from spl_tf.models.core.optimization import Optimization
@@ -26,7 +26,7 @@ _MOST_LEADS = 12  # Forecasts are smooth, so the loss need not read every frame.
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(loss.Emphasis, network.Shape, Optimization):
+class Settings(one_rig.Tuning, loss.Emphasis, network.Shape, Optimization):
     """All options of `any_spl`: those of its loss, its sizes and those of its optimizer."""
 
     algorithm: str = "muon"
@@ -39,6 +39,7 @@ class Settings(loss.Emphasis, network.Shape, Optimization):
     def __post_init__(self) -> None:
         Optimization.__post_init__(self)
         network.Shape.__post_init__(self)
+        one_rig.Tuning.__post_init__(self)
 
 
 @keras.saving.register_keras_serializable(package="spl_tf")
@@ -90,7 +91,9 @@ class AnySpl(BaseModel):
         if not isinstance(batch, dict) or "parents" not in batch:
             raise SplError(_NO_RIG)
         seed, tree, truth = loss.unpack(batch)
-        return loss.window_losses(self.tensors, self.settings, seed, tree, truth, batch["noise"])
+        net = self.tensors
+        reading = network.read(net, history.read(seed), tree)
+        return loss.window_losses(net, self.settings, reading, tree, truth, batch["noise"])
 
     def compute_loss(self, x: Any = None, y: Any = None, y_pred: Any = None, *args: Any, **kwargs: Any) -> Tensor:
         return keras.losses.MeanAbsoluteError(dtype="float32")(ops.zeros_like(y_pred), y_pred)
@@ -160,20 +163,36 @@ class AnySplOnRig(Forecaster):
     def continuation(self, seed: Frames, horizon: Any, training: bool) -> Frames:
         return forecast_frames(self.free.tensors, self.spec, seed, horizon)
 
+    @property
+    def _is_posed(self) -> bool:
+        return bool(self.settings.posed) and self.spec.pose == ROTATIONS
+
+    @property
+    def training_horizon(self) -> int:
+        return frames_of_a_pass(self.settings, self.spec) if self._is_posed else self.spec.horizon
+
+    def error(self, true: Frames, forecast: Frames) -> Tensor:
+        if self._is_posed:
+            return ops.mean(one_rig.pose_errors(self.spec, true, forecast), axis=1)
+        return super().error(true, forecast)
+
     def objective(self, seed: Frames, future: Frames) -> Tensor:
-        spec, body = self.spec, body_of(self.spec)
+        spec, body, net = self.spec, body_of(self.spec), self.free.tensors
+        if self._is_posed:
+            seed, future = one_rig.varied(spec, self.settings, seed, future, self._random)
         count = min(future[spec.pose].shape[1], int(curves.SPAN * spec.fps))
         frames = np.unique(np.geomspace(1, count, _MOST_LEADS).round().astype(int))
-        origin = placing.origin_of(spec, seed)
-        before = placing.place(spec, placing.frames_read(spec, seed), origin)
-        after = placing.place(spec, placing.some_frames(spec, future, (frames - 1).tolist()), origin)
-        points, seen, turns = placing.of_tokens(spec, after, before)
         leads = ops.convert_to_tensor(frames[None] / spec.fps, "float32")
+        one = Pass(net, spec, placing.frames_read(spec, seed), body.ages)
+        after = placing.place(spec, placing.some_frames(spec, future, (frames - 1).tolist()), one.origin)
+        points, seen, turns = placing.of_tokens(spec, after, one.placed)
         truth = loss.Truth(leads, points, ops.ones_like(points[..., 0]) if seen is None else seen, turns)
-        past = history.Seed(body.ages, *placing.of_tokens(spec, before, before))
         tree = Tree(*map(ops.convert_to_tensor, body.token_tree))
         noise = keras.random.normal((ops.shape(points)[0], loss.SAMPLES, network.NOISE), seed=self._random)
-        return loss.window_losses(self.free.tensors, self.settings, past, tree, truth, noise)
+        losses = loss.window_losses(net, self.settings, one.reading, tree, truth, noise)
+        if self._is_posed:  # Posing is slow, so it is done for every other lead.
+            losses += self.settings.posed * one_rig.posed_losses(one, future, frames[::-2])
+        return losses
 
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> Self:

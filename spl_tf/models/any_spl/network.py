@@ -11,8 +11,9 @@ import numpy as np
 
 from spl_tf.errors import SplError, choose
 from spl_tf.geometry.arrays import Tensor, namespace
-from spl_tf.models.any_spl.curves import LEVELS, RADIUS_TERMS, SAMPLE_TERMS, TERMS, TURN_TERMS
-from spl_tf.models.any_spl.view import FEATURES, FILTERED, RELATIONS, TURN_SERIES, Tree, View, over_points
+from spl_tf.models.any_spl.curves import LEVELS, RADIUS_TERMS, SAMPLE_TERMS, SPAN, TERMS, TURN_TERMS
+from spl_tf.models.any_spl.history import History
+from spl_tf.models.any_spl.view import FEATURES, FILTERED, RELATIONS, TURN_SERIES, Tree, View, observe, over_points
 
 Weights = Mapping[str, Tensor]
 NOISE = 16  # Standard normal values that decide one sampled future.
@@ -40,22 +41,26 @@ class Shape:
         blocks: How many times the tokens attend to each other.
         heads: Attention heads, which must divide `units`.
         head: "spl", where each point reads its parent's forecast, or "independent", where it reads the root's.
+        pass_seconds: After so long, a forecast goes on from its own frames.
     """
 
     units: int = 96
     blocks: int = 5
     heads: int = 4
     head: str = "spl"
+    pass_seconds: float = 0.4
 
     def __post_init__(self) -> None:
         choose(dict.fromkeys(["spl", "independent"]), self.head, "head")
         if min(self.units, self.blocks, self.heads) < 1 or self.units % self.heads:
             raise SplError(f"`units`, `blocks` and `heads` must be positive, and `heads` must divide `units`: {self}.")
+        if not 0.1 <= self.pass_seconds <= SPAN:
+            raise SplError(f"`pass_seconds` must be from 0.1 to {SPAN}, but is {self.pass_seconds}.")
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Shape":
         """From a model's options, which may hold others too."""
-        return cls(**{field.name: options[field.name] for field in dataclasses.fields(cls)})
+        return cls(**{field.name: options.get(field.name, field.default) for field in dataclasses.fields(cls)})
 
 
 class Network(NamedTuple):
@@ -79,6 +84,14 @@ class Coefficients(NamedTuple):
     turns: Tensor
     radius: Tensor
     grip: Tensor
+
+
+class Reading(NamedTuple):
+    """What the network makes of a history: its view, the tokens `(batch, points, units)` and the likeliest future."""
+
+    view: View
+    tokens: Tensor
+    likeliest: Coefficients
 
 
 def layout(shape: Shape) -> dict[str, tuple[tuple[int, ...], float]]:
@@ -108,8 +121,14 @@ def layout(shape: Shape) -> dict[str, tuple[tuple[int, ...], float]]:
     return weights
 
 
-def encode(network: Network, view: View) -> Tensor:
-    """The tokens `(batch, points, units)`."""
+def read(network: Network, past: History, tree: Tree) -> Reading:
+    """Runs the network."""
+    view = observe(past, tree)
+    tokens = _encode(network, view)
+    return Reading(view, tokens, _predict(network, tokens, view, tree))
+
+
+def _encode(network: Network, view: View) -> Tensor:
     weights, shape = network
     xp, (_, count, _) = namespace(view.features), view.features.shape
     biases = _product(view.relations, _RELATION_GAIN * weights["relation_filters"])
@@ -124,7 +143,7 @@ def encode(network: Network, view: View) -> Tensor:
     return xp.reshape(_normalized(tokens), (-1, count, shape.units))
 
 
-def predict(network: Network, tokens: Tensor, view: View, tree: Tree) -> Coefficients:
+def _predict(network: Network, tokens: Tensor, view: View, tree: Tree) -> Coefficients:
     """The likeliest future.
 
     A point's own part is a readout, scaled by how fast the point has been moving, plus linear filters of its past
@@ -156,14 +175,13 @@ def predict(network: Network, tokens: Tensor, view: View, tree: Tree) -> Coeffic
     return Coefficients(moves, turns, radius, grip)
 
 
-def sample(
-    network: Network, tokens: Tensor, view: View, tree: Tree, likeliest: Coefficients, noise: Tensor
-) -> tuple[Tensor, Tensor]:
+def sample(network: Network, reading: Reading, tree: Tree, noise: Tensor) -> tuple[Tensor, Tensor]:
     """The moves and the turns of sampled futures, as coefficients `(batch, points, samples, 3, terms)`.
 
     Each point proposes a few ways to depart from the likeliest future, and `noise` `(batch, samples, NOISE)` mixes them
     in the same way for the whole body. So one more sample costs next to nothing.
     """
+    view, tokens, likeliest = reading
     xp, count, weights = namespace(tokens), tokens.shape[1], network.weights
     present = view.present[..., None]
     pooled = xp.sum(_silu(_dense(weights, "draw_pool", tokens)) * present, axis=1) / xp.maximum(

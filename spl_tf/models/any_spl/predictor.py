@@ -56,7 +56,7 @@ class Predictor:
             return forecast_frames(self.stored.net, self.spec, batch | noise, int(horizon))
 
         count = windows.count(seed)
-        if count == 1 and not noise and horizon <= frames_of_a_pass(self.spec):
+        if count == 1 and not noise and horizon <= frames_of_a_pass(self.stored.net.shape, self.spec):
             future = _replay(self, int(horizon), frozenset(seed))(seed)
         else:
             size = min(batch_size, count, _TOKENS_AT_ONCE // len(body_of(self.spec).tokens) + 1)

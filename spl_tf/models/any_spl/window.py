@@ -10,11 +10,9 @@ from spl_tf.geometry.arrays import Tensor, indicator, namespace, pick
 from spl_tf.models.any_spl import curves, history, network, placing
 from spl_tf.models.any_spl.body import body_of
 from spl_tf.models.any_spl.posing import LastPoints, LastPose
-from spl_tf.models.any_spl.view import observe
 from spl_tf.models.core.sliding import slide
 from spl_tf.specs import Spec
 
-_STEP_SECONDS = 0.4
 _MOST_RESTORED = 0.2
 _STILL_PACE = 0.05  # In sizes a second.
 _STRAYING = 0.2  # Later passes stray from the first pass's curve. The radius grows by the passes to this power.
@@ -28,9 +26,9 @@ def fields_of(spec: Spec) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return (ROTATIONS, ROOT_POSITIONS, NOISE), (ROTATIONS, ROOT_POSITIONS, RADIUS)
 
 
-def frames_of_a_pass(spec: Spec) -> int:
+def frames_of_a_pass(shape: network.Shape, spec: Spec) -> int:
     """After so many frames, a forecast goes on from its own."""
-    return math.ceil(_STEP_SECONDS * spec.fps - 1e-3)
+    return math.ceil(shape.pass_seconds * spec.fps - 1e-3)
 
 
 def forecast_at(net: network.Network, spec: Spec, seed: Frames, ages: Tensor, leads: Tensor) -> Frames:
@@ -39,18 +37,18 @@ def forecast_at(net: network.Network, spec: Spec, seed: Frames, ages: Tensor, le
     `seed` holds any frames, oldest first, and `ages` `(batch or 1, frames)` has their seconds before the last. With
     "noise" the result is a sampled future. One seed with several rows of noise gives one future for each.
     """
-    one = _Pass(net, spec, seed, ages)
+    one = Pass(net, spec, seed, ages)
     return one.future(leads) | {RADIUS: one.radius(leads)}
 
 
 def forecast_frames(net: network.Network, spec: Spec, seed: Frames, horizon: Any) -> Frames:
     """The forecast for `horizon` frames, an int or a scalar tensor.
 
-    One pass fades towards a mean pose. So every `_STEP_SECONDS` the model goes on from its own forecast. Each pass
+    One pass fades towards a mean pose. So every `pass_seconds` the model goes on from its own forecast. Each pass
     still loses a little pace, and a walker would come to a stop. So where the seed's motion repeats, a later pass makes
     up for some of the pace that has been lost since.
     """
-    xp, ages, span = namespace(seed[spec.pose]), body_of(spec).ages, frames_of_a_pass(spec)
+    xp, ages, span = namespace(seed[spec.pose]), body_of(spec).ages, frames_of_a_pass(net.shape, spec)
     seed = {name: seed[name] for name in fields_of(spec)[0] if name in seed}
 
     def leads(frames: int) -> np.ndarray:
@@ -58,11 +56,11 @@ def forecast_frames(net: network.Network, spec: Spec, seed: Frames, horizon: Any
 
     if isinstance(horizon, int) and horizon <= span:
         return forecast_at(net, spec, placing.frames_read(spec, seed), ages, leads(horizon))
-    first = _Pass(net, spec, placing.frames_read(spec, seed), ages)
+    first = Pass(net, spec, placing.frames_read(spec, seed), ages)
     pace, regularity = first.view.mean_pace(), first.view.regularity()
 
     def next_frames(window: Frames) -> Frames:
-        later = _Pass(net, spec, placing.frames_read(spec, window), ages)
+        later = Pass(net, spec, placing.frames_read(spec, window), ages)
         faded = (pace + _STILL_PACE) / (later.view.mean_pace() + _STILL_PACE) - 1
         return later.future(leads(span), 1 + regularity * xp.clip(faded, 0.0, _MOST_RESTORED))
 
@@ -75,7 +73,7 @@ def forecast_frames(net: network.Network, spec: Spec, seed: Frames, horizon: Any
     return slide(next_frames, seed, horizon, span) | {RADIUS: radius}
 
 
-class _Pass:
+class Pass:
     """The network's reading of a seed, from which the forecast and its radius follow for any leads."""
 
     def __init__(self, net: network.Network, spec: Spec, seed: Frames, ages: Tensor) -> None:
@@ -83,9 +81,7 @@ class _Pass:
         self.origin = placing.origin_of(spec, seed)
         self.placed = placing.place(spec, seed, self.origin, turned=history.TURN_LAGS + 1)
         self.past = history.read(history.Seed(ages, *placing.of_tokens(spec, self.placed, self.placed)))
-        self.view = observe(self.past, self.body.token_tree)
-        self.tokens = network.encode(net, self.view)
-        self.likeliest = network.predict(net, self.tokens, self.view, self.body.token_tree)
+        self.view, self.tokens, self.likeliest = self.reading = network.read(net, self.past, self.body.token_tree)
 
     def future(self, leads: Tensor, vigour: Tensor = None) -> Frames:
         """The pose, and the root's path if the seed has one. `vigour` `(batch,)` scales the likeliest motion."""
@@ -95,7 +91,8 @@ class _Pass:
             forecast = forecast._replace(moves=scale * forecast.moves, turns=scale * forecast.turns)
         xp, moves, turns = namespace(self.tokens), forecast.moves, forecast.turns
         if NOISE in seed:
-            drawn = network.sample(self.net, self.tokens, view, self.body.token_tree, forecast, seed[NOISE][:, None])
+            reading = self.reading._replace(likeliest=forecast)
+            drawn = network.sample(self.net, reading, self.body.token_tree, seed[NOISE][:, None])
             moves, turns = (part[:, :, 0] for part in drawn)
         moves = xp.swapaxes(view.to_world(curves.displacements(moves, leads, forecast.grip)), 2, 3)
         if spec.pose == POSITIONS:

@@ -12,10 +12,10 @@ from spl_tf.fields import ROOT_POSITIONS, ROTATIONS, Frames
 from spl_tf.geometry.arrays import Tensor, norm
 from spl_tf.models.core.forecaster import Forecaster
 from spl_tf.models.core.optimization import Optimization
+from spl_tf.models.core.perturb import perturb
 from spl_tf.models.core.sliding import slide
 from spl_tf.models.fast_spl.body import Body, Observation, quaternions, thinning
 from spl_tf.models.fast_spl.network import Network
-from spl_tf.models.fast_spl.perturb import perturb
 from spl_tf.specs import Spec
 
 _ROOT_WEIGHT = 0.1  # Of the root's turning, and of its path, against the mean of all other joints.
@@ -131,7 +131,8 @@ class FastSpl(Forecaster):
         past, true = perturb(
             seed[ROTATIONS],
             future[ROTATIONS],
-            self.body,
+            self.spec,
+            self.body.joints[1:],
             self.seeds,
             rest_noise=settings.rest_noise,
             shake=settings.shake,

@@ -9,6 +9,7 @@ from spl_tf.errors import SplError
 from spl_tf.evaluation import Report
 from spl_tf.evaluation.protocols.world import World
 from spl_tf.models.any_spl.calibration import Misses
+from spl_tf.models.any_spl.network import Network
 from spl_tf.models.loading import load_model
 from spl_tf.training.config import Config
 from spl_tf.training.mixed.mix import Mix
@@ -27,6 +28,7 @@ class MixedTask(Task):
         super().__init__([part.data for part in self._parts])
         self._weights = [weight or _seconds(data, config.train_split) for data, weight in mix]
         self._rig = None if config.mix else self.datasets[0].spec
+        self._measured: tuple[Network, Misses] | None = None
         self.unit = "body sizes"
 
     def prepare(self, config: Config, model: Any) -> None:
@@ -44,16 +46,16 @@ class MixedTask(Task):
         scoring = dataclasses.replace(config, protocols=config.protocols or (World.name,) * bool(config.mix))
         for part in self._parts:
             part.plan_scores(scoring, model)
-            self.notes += [note for note in part.notes if note not in self.notes]
+            self.notes = list(dict.fromkeys(self.notes + part.notes))
 
     def batch(self, step: int) -> Any:
         return (self._sampler(step),)
 
     def validate(self, model: Any) -> float:
-        return Misses.of(model.snapshot().net, self._validation).error()
+        return self._misses(model).error()
 
     def to_keep(self, model: Any) -> Any:
-        model.calibrate(Misses.of(model.snapshot().net, self._validation).correction())
+        model.calibrate(self._misses(model).correction())
         return model.for_spec(self._rig) if self._rig else model
 
     def kept(self, model: Any, file: Path) -> Any:
@@ -62,6 +64,13 @@ class MixedTask(Task):
 
     def score(self, model: Any) -> list[Report]:
         return [report for part in self._parts for report in part.score(model)]
+
+    def _misses(self, model: Any) -> Misses:
+        """Weights are often kept just after they were validated, so the last result is remembered."""
+        net = model.snapshot().net
+        if self._measured is None or self._measured[0] is not net:
+            self._measured = net, Misses.of(net, self._validation)
+        return self._measured[1]
 
     def _validation_pool(self, model: Any) -> Pool | None:
         held_out = [

@@ -1,6 +1,7 @@
 """Random changes to training windows that stand in for other people, other trackers and other kinds of motion."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -10,7 +11,7 @@ from keras import ops
 from spl_tf import geometry as g
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.layers import noise
-from spl_tf.models.fast_spl.body import Body
+from spl_tf.specs import Spec
 
 _SLOWEST_HERTZ, _HERTZ_RANGE = 1.5, 5  # A shake's frequency lies between the first and their product.
 _WANDER_CYCLES, _WANDER_RATE = 0.15, 4  # Its phase drifts by about this much, at up to so many radians a second.
@@ -55,18 +56,28 @@ def _shaking(window: Tensor, fps: float, draw: _Draws) -> Tensor:
 
 
 def perturb(
-    past: Tensor, future: Tensor, body: Body, seeds: Any, *, rest_noise: float, shake: float, jitter: float
+    past: Tensor,
+    future: Tensor,
+    spec: Spec,
+    joints: Sequence[int],
+    seeds: Any,
+    *,
+    rest_noise: float = 0.0,
+    shake: float = 0.0,
+    jitter: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
-    """Changes rotation vectors `(batch, frames, joints, 3)`. `FastSplSettings` describes the three amounts."""
-    spec, draw = body.spec, _Draws(ops.shape(past)[0], seeds)
+    """Changes rotation vectors `(batch, frames, joints, 3)`. `FastSplSettings` describes the three amounts.
+
+    The first two change only `joints`.
+    """
+    draw = _Draws(ops.shape(past)[0], seeds)
     if rest_noise or shake:
         window = g.unwrap_rotvec(ops.concatenate([past, future], axis=1), spec.seed_frames - 1)
         change = 2 * rest_noise * draw.uniform() * draw.normal(spec.joints)
         if shake:
             shaking = _shaking(window, spec.fps, draw)
             change = change + ops.cast(draw.uniform() < shake, "float32") * shaking
-        below_root = np.isin(range(spec.joints), body.joints[1:]).astype("float32")[:, None]
-        window = window + change * below_root
+        window = window + change * np.isin(range(spec.joints), joints).astype("float32")[:, None]
         past, future = window[:, : spec.seed_frames], window[:, spec.seed_frames :]
     if jitter:
         white = noise.normal((draw.batch, spec.seed_frames, spec.joints * 3), seeds)

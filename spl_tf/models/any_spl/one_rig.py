@@ -1,0 +1,63 @@
+"""Tunes `any_spl` to one rig, by the error of the pose that it finally gives there."""
+
+import dataclasses
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from spl_tf import rigs
+from spl_tf.errors import SplError
+from spl_tf.fields import ROOT_POSITIONS, ROTATIONS, Frames
+from spl_tf.geometry.arrays import Tensor, norm
+from spl_tf.models.any_spl import placing
+from spl_tf.models.any_spl.window import Pass
+from spl_tf.models.core.perturb import perturb
+from spl_tf.specs import Spec
+
+
+@dataclasses.dataclass(frozen=True)
+class Tuning:
+    """The settings that count only on a rig of rotations, and only if `posed` is above 0.
+
+    Attributes:
+        posed: The weight of the joints' distances in the body's frame, as MPJPE measures them.
+        rest_noise: Shift each joint's pose for a whole window, by this many radians on average.
+        without_root: The share of windows that hide the root's turning and travel.
+    """
+
+    posed: float = 0.0
+    rest_noise: float = 0.1
+    without_root: float = 0.2
+
+    def __post_init__(self) -> None:
+        if min(self.posed, self.rest_noise, self.without_root) < 0 or self.without_root > 1:
+            raise SplError("`posed`, `rest_noise` and `without_root` cannot be negative, and the last is at most 1.")
+
+
+def varied(spec: Spec, tuning: Tuning, seed: Frames, future: Frames, seeds: Any) -> list[Frames]:
+    """The seed and the future, as of another person."""
+    joints = [joint for joint in spec.modelled if joint != spec.root]
+    poses = perturb(seed[ROTATIONS], future[ROTATIONS], spec, joints, seeds, rest_noise=tuning.rest_noise)
+    shown = keras.random.uniform((ops.shape(poses[0])[0], 1, 1), seed=seeds) >= tuning.without_root
+    windows = []
+    for window, rotations in zip((seed, future), poses):
+        windows.append({ROTATIONS: ops.where(shown[..., None], rotations, spec.without_root(rotations))})
+        if ROOT_POSITIONS in window:
+            windows[-1][ROOT_POSITIONS] = ops.where(shown, window[ROOT_POSITIONS], 0.0)
+    return windows
+
+
+def pose_errors(spec: Spec, true: Frames, forecast: Frames) -> Tensor:
+    """`(batch, frames)`: the joints' mean distance in the body's frame, in body sizes."""
+    size = rigs.body_size(spec.skeleton.parents, rigs.rest_points(spec.skeleton), spec.root) / 2
+    misses = spec.body_positions(forecast[ROTATIONS]) - spec.body_positions(true[ROTATIONS])
+    return ops.mean(norm(misses), axis=-1) / size
+
+
+def posed_losses(one: Pass, future: Frames, frames: np.ndarray) -> Tensor:
+    """Each window's `pose_errors` at some `frames` of its `future`, counted from 1. Early ones count more."""
+    leads = ops.convert_to_tensor(frames[None] / one.spec.fps, "float32")
+    true = placing.some_frames(one.spec, future, (frames - 1).tolist())
+    return ops.mean(pose_errors(one.spec, true, one.future(leads)) * ops.rsqrt(leads / 0.4 + 0.1), axis=1)
