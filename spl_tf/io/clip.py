@@ -56,7 +56,7 @@ def checked_array(values: Any, shape: tuple[int, ...], name: str, *, gaps: bool 
         raise SplError(f"`{name}` must be numbers of shape {shape}, but is {array.dtype} of shape {array.shape}.")
     with np.errstate(invalid="ignore", over="ignore"):
         array = array.astype(np.float64, copy=False)
-    sound = np.abs(array) <= limits.MAX_MAGNITUDE
+    sound = (array <= limits.MAX_MAGNITUDE) & (array >= -limits.MAX_MAGNITUDE)  # `np.abs` would copy a long take.
     if gaps:
         sound |= np.isnan(array)
     if not sound.all():

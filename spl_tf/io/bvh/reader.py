@@ -17,6 +17,8 @@ from spl_tf.io.text import Lines, open_text
 _BLOCK_CHARS = 2**22  # Rows are parsed this much at a time, so a file's text is never in memory whole.
 _STATEMENT = re.compile(r"[{}]|[^{}\s][^{}]*")
 
+_Tracks = tuple[np.ndarray, dict[int, np.ndarray]]  # Every joint's Euler angles, and the positions of those with any.
+
 
 @dataclasses.dataclass
 class _Node:
@@ -146,20 +148,25 @@ def _read_rows(lines: Lines, frames: int, joints: list[_Node]) -> np.ndarray:
     return np.concatenate(tables)
 
 
-def _assemble(joints: list[_Node], sites: list[_Node], table: np.ndarray, fps: float, encoding: str) -> Motion:
+def _by_joint(table: np.ndarray, joints: list[_Node]) -> _Tracks:
     offsets = np.array([joint.offset for joint in joints])
-    channels = tuple(joint.channels or () for joint in joints)
     angles = np.zeros((len(table), len(joints), 3))
     translations = {0: np.tile(offsets[0], (len(table), 1))}
     columns = iter(table.T)
-    for joint, names in enumerate(channels):
-        for name in names:
+    for joint, node in enumerate(joints):
+        for name in node.channels or ():
             if name in ROTATIONS:
                 angles[:, joint, ROTATIONS.index(name)] = next(columns)
             else:
                 if joint not in translations:
                     translations[joint] = np.tile(offsets[joint], (len(table), 1))
                 translations[joint][:, POSITIONS.index(name)] = next(columns)
+    return angles, translations
+
+
+def _assemble(joints: list[_Node], sites: list[_Node], tracks: _Tracks, fps: float, encoding: str) -> Motion:
+    (angles, translations), offsets = tracks, [joint.offset for joint in joints]
+    channels = tuple(joint.channels or () for joint in joints)
     return Motion(
         geometry.Skeleton(tuple(str(j.name) for j in joints), tuple(j.parent for j in joints), offsets, unit=""),
         angles_to_rotvec(angles, channels),
@@ -185,7 +192,7 @@ def read_bvh(request: Request) -> Motion:
             (frame_time,) = _numbers(_expect(statements, r"Frame\s*Time\s*:(.*)", "`Frame Time:`")[1], 1)
             if not 1 / limits.MAX_FPS <= frame_time <= limits.MAX_FPS:
                 raise _unexpected(f"{frame_time:g}", f"a Frame Time of {1 / limits.MAX_FPS:g} to {limits.MAX_FPS:g} s")
-            table = _read_rows(lines, frames, joints)
-    if len(table) > frames:
-        request.note(f"the header says `Frames: {frames}`, but {len(table)} rows follow. All were read.")
-    return _assemble(joints, sites, table, request.rate(1 / frame_time), file.encoding)
+            tracks = _by_joint(_read_rows(lines, frames, joints), joints)
+    if (rows := len(tracks[0])) > frames:
+        request.note(f"the header says `Frames: {frames}`, but {rows} rows follow. All were read.")
+    return _assemble(joints, sites, tracks, request.rate(1 / frame_time), file.encoding)
