@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -18,17 +18,15 @@ from spl_tf.serving.binding import as_it_is_now, bind
 from spl_tf.serving.timeline import Timeline
 from spl_tf.specs import Spec
 
-ClipT = TypeVar("ClipT", bound=Clip)
-
 _LEAST_SECONDS = 0.1  # Of a clip, for a model that reads as much as there is.
 
 
 @overload
-def forecast(model: Any, motion: ClipT, horizon_ms: float | None = None, *, action: str | None = None) -> ClipT: ...
+def forecast[C: Clip](model: Any, motion: C, horizon_ms: float | None = None, *, action: str | None = None) -> C: ...
 @overload
-def forecast(
-    model: Any, motion: Sequence[ClipT], horizon_ms: float | None = None, *, action: str | None = None
-) -> list[ClipT]: ...
+def forecast[C: Clip](
+    model: Any, motion: Sequence[C], horizon_ms: float | None = None, *, action: str | None = None
+) -> list[C]: ...
 def forecast(model: Any, motion: Any, horizon_ms: float | None = None, *, action: str | None = None) -> Any:
     """Forecasts what follows a clip.
 

@@ -10,7 +10,7 @@ import tempfile
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from pathlib import Path, PurePath
-from typing import IO, Any, ClassVar, Self, TypeVar
+from typing import IO, Any, ClassVar, Self
 
 from spl_tf import fields, io
 from spl_tf.datasets import store
@@ -23,7 +23,6 @@ from spl_tf.geometry.interpolation import frame_count, frame_step
 from spl_tf.io.clip import check_size
 from spl_tf.io.numpy_files.npz import RateInDoubt
 
-T = TypeVar("T")
 VERSION = "1.0.0"  # Raise it when the same files would give other clips.
 _WORKER_BYTES = 32 * 2**20  # Parsing this much text takes longer than starting a process.
 _BYTES_AT_ONCE = 256 * 2**20  # Of the files that are being read, which take several times that in memory.
@@ -118,7 +117,7 @@ class FileSource(Source):
         stats = {name: path.stat() if path.exists() else path.lstat() for name, path in self.paths.items()}
         return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()]
 
-    def survey(
+    def survey[T](
         self, names: Iterable[str], look: Callable[[str, Path], tuple[T, object]], shelf: Shelf, required: bool
     ) -> tuple[dict[str, T], Faults]:
         """Reads each file once. Returns a summary of each, and the error of each that could not be read.
@@ -202,7 +201,7 @@ def resampled_frames(path: Path, skeleton: Skeleton, frames: int, fps: float, ne
     return count
 
 
-def _look_at_all(look: Callable[[str, Path], T], paths: Mapping[str, Path]) -> Iterator[T | Exception]:
+def _look_at_all[T](look: Callable[[str, Path], T], paths: Mapping[str, Path]) -> Iterator[T | Exception]:
     """Each file's result or fault, in order. Much text is parsed on several cores."""
     import joblib
 
@@ -212,14 +211,14 @@ def _look_at_all(look: Callable[[str, Path], T], paths: Mapping[str, Path]) -> I
     return joblib.Parallel(max(workers, 1), return_as="generator")(calls)
 
 
-def _attempt(look: Callable[[str, Path], T], name: str, path: Path) -> T | Exception:
+def _attempt[T](look: Callable[[str, Path], T], name: str, path: Path) -> T | Exception:
     try:
         return look(name, path)
     except (SplError, OSError) as error:
         return error
 
 
-def progress(items: Iterable[T], count: int, label: str) -> Iterable[T]:
+def progress[T](items: Iterable[T], count: int, label: str) -> Iterable[T]:
     """`items`, with a progress bar if standard error is a terminal."""
     from rich.console import Console
     from rich.progress import track

@@ -92,7 +92,7 @@ class H36mStochastic(Protocol):
         }
 
     def summarise(self, values: Arrays, actions: np.ndarray) -> Scores:
-        means = {name: values[name].mean() for name in ("ade", "fde", "mmade", "mmfde", "apd")}
+        means: dict[str, float] = {name: values[name].mean() for name in ("ade", "fde", "mmade", "mmfde", "apd")}
         weights = np.arange(self.spec.horizon - 1, 0, -1)  # An early error in speed counts for longer.
         means["cmd"] = sum(
             chosen.mean() * weights @ np.abs(values["steps"][chosen].mean(axis=0) - values["true_steps"][chosen].mean())

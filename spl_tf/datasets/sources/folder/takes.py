@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from spl_tf.datasets.sources.folder import glitches
 from spl_tf.datasets.sources.rates import read
 from spl_tf.fingerprints import fingerprint
 
-C = TypeVar("C", bound=io.Clip)
 _STILL = 2e-3  # Radians. Rounding in a file stays below it.
 _CHUNK_FRAMES = 2**13  # Handled at once, so that a long take needs little memory.
 _JUDGED_FRAMES = 32  # For the root and the size.
@@ -86,7 +84,7 @@ def look(
     return take, clip
 
 
-def cut(clip: C, frames: slice) -> C:
+def cut[C: io.Clip](clip: C, frames: slice) -> C:
     """Some frames of a clip. Unlike a slice, it shares the memory of a motion's arrays."""
     if not isinstance(clip, io.Motion):
         return clip[frames]
@@ -96,7 +94,7 @@ def cut(clip: C, frames: slice) -> C:
     )
 
 
-def chunks(clip: C) -> Iterator[C]:
+def chunks[C: io.Clip](clip: C) -> Iterator[C]:
     """A clip in consecutive parts that are small enough for forward kinematics."""
     if len(clip) <= _CHUNK_FRAMES:
         return iter([clip])
