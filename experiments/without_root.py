@@ -1,4 +1,4 @@
-"""Scores fast_spl_h36m with the root hidden from it, as it is from the published models: without_root.py SOURCE."""
+"""Scores our Human3.6M models with the root hidden, as it is from the published ones: without_root.py SOURCE."""
 
 import sys
 from pathlib import Path
@@ -8,14 +8,18 @@ import numpy as np
 import spl_tf
 from spl_tf import files
 
-model, data = spl_tf.load_model("fast_spl_h36m"), spl_tf.load_dataset("h36m", sys.argv[1])
+
+def scores(name: str, data: spl_tf.datasets.Dataset) -> dict[str, list[float]]:
+    model = spl_tf.load_model(name)
+
+    def without_root(seeds: np.ndarray) -> np.ndarray:
+        return model.forecast(model.spec.without_root(seeds), 25)
+
+    reports = {metric: spl_tf.evaluate(without_root, data, f"h36m_{metric}") for metric in ("euler", "mpjpe")}
+    return {metric: np.round(report.metrics[metric]["mean"], 4).tolist() for metric, report in reports.items()}
 
 
-def without_root(seeds: np.ndarray) -> np.ndarray:
-    seeds[:, :, 0] = 0
-    return model.forecast(seeds, 25)
-
-
-reports = [spl_tf.evaluate(without_root, data, protocol) for protocol in ("h36m_euler", "h36m_mpjpe")]
-means = [[round(value, 4) for value in metric["mean"]] for report in reports for metric in report.metrics.values()]
-files.write_json(Path(__file__).with_suffix(".json"), {"euler": means[0], "mpjpe": means[1]})
+if __name__ == "__main__":
+    h36m = spl_tf.load_dataset("h36m", sys.argv[1])
+    results = {name: scores(name, h36m) for name in ("fast_spl_h36m", "any_spl_h36m")}
+    files.write_json(Path(__file__).with_suffix(".json"), results)

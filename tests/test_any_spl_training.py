@@ -1,6 +1,7 @@
 """`any_spl` as a Keras model: training on several rigs at once, fine-tuning, saving and export."""
 
 import dataclasses
+import json
 import re
 import runpy
 from pathlib import Path
@@ -105,6 +106,7 @@ def test_tuning_to_one_rig_lowers_its_mpjpe_and_keeps_a_radius(source, tmp_path)
     train(Config("any_spl", options, steps=40, batch_size=8, validations=2, xla=False, score_splits=()), tmp_path, data)
     model, (seed, future) = spl_tf.load_model(tmp_path), data.arrays("test")
     assert model.spec == data.spec and model.training_horizon == round(0.6 * data.spec.fps)
+    assert json.loads((tmp_path / "config.json").read_text())["config"]["mirror"]
     true, ours, held = map(data.spec.body_positions, (future, model.predict(seed), seed[:, -1:]))
     assert np.linalg.norm(ours - true, axis=-1).mean() < 0.8 * np.linalg.norm(held - true, axis=-1).mean()
     assert np.abs(model.snapshot().net.weights["calibration"]).max() > 0

@@ -8,9 +8,17 @@ import pytest
 import toys
 
 import spl_tf
+from spl_tf.models.any_spl.predictor import Stored
+from spl_tf.models.loading import find_model
 
 PINNED = Path(__file__).with_name("pinned_forecasts.json")
-TRAINING_CLIPS = {"fast_spl_h36m": 150, "fast_spl_smpl": 47, "spl_sampler_h36m": 150, "any_spl_human": 2729}
+TRAINING_CLIPS = {
+    "fast_spl_h36m": 150,
+    "fast_spl_smpl": 47,
+    "spl_sampler_h36m": 150,
+    "any_spl_human": 2729,
+    "any_spl_h36m": 2879,
+}
 
 
 def forecasts(model):
@@ -37,3 +45,10 @@ def test_the_forecasts_are_those_that_were_released(name):
     assert found.keys() == pinned.keys()
     for field, expected in pinned.items():
         np.testing.assert_allclose(found[field], expected, atol=2e-4)
+
+
+def test_weights_on_a_rig_forecast_the_same_when_they_are_read_without_keras():
+    model, stored = spl_tf.load_model("any_spl_h36m"), Stored.read(find_model("any_spl_h36m"))
+    clip = spl_tf.datasets.walker("walk")[:60]
+    assert stored.spec == model.spec
+    np.testing.assert_array_equal(*(spl_tf.forecast(one, clip, 1000).rotations for one in (stored, model)))

@@ -126,6 +126,7 @@ class AnySplOnRig(Forecaster):
     settings_class = Settings
     settings: Settings
     xla_on_cpu = True
+    recipe = AnySpl.recipe
     pins_missing_root = True
     levels = curves.LEVELS
     noise_size = network.NOISE
@@ -181,7 +182,8 @@ class AnySplOnRig(Forecaster):
         if self._is_posed:
             seed, future = one_rig.varied(spec, self.settings, seed, future, self._random)
         count = min(future[spec.pose].shape[1], int(curves.SPAN * spec.fps))
-        frames = np.unique(np.geomspace(1, count, _MOST_LEADS).round().astype(int))
+        # Between two leads that are far apart the curves could swing out, so the gaps grow only slowly.
+        frames = np.unique(np.square(np.linspace(1, count**0.5, _MOST_LEADS)).round().astype(int))
         leads = ops.convert_to_tensor(frames[None] / spec.fps, "float32")
         one = Pass(net, spec, placing.frames_read(spec, seed), body.ages)
         after = placing.place(spec, placing.some_frames(spec, future, (frames - 1).tolist()), one.origin)
@@ -190,8 +192,8 @@ class AnySplOnRig(Forecaster):
         tree = Tree(*map(ops.convert_to_tensor, body.token_tree))
         noise = keras.random.normal((ops.shape(points)[0], loss.SAMPLES, network.NOISE), seed=self._random)
         losses = loss.window_losses(net, self.settings, one.reading, tree, truth, noise)
-        if self._is_posed:  # Posing is slow, so it is done for every other lead.
-            losses += self.settings.posed * one_rig.posed_losses(one, future, frames[::-2])
+        if self._is_posed:
+            losses += self.settings.posed * one_rig.posed_losses(one, future, frames)
         return losses
 
     @classmethod

@@ -7,14 +7,17 @@ import keras
 import numpy as np
 from keras import ops
 
+from spl_tf import geometry as g
 from spl_tf import rigs
 from spl_tf.errors import SplError
 from spl_tf.fields import ROOT_POSITIONS, ROTATIONS, Frames
-from spl_tf.geometry.arrays import Tensor, norm
+from spl_tf.geometry.arrays import Tensor, norm, pick
 from spl_tf.models.any_spl import placing
 from spl_tf.models.any_spl.window import Pass
 from spl_tf.models.core.perturb import perturb
 from spl_tf.specs import Spec
+
+_ANGLE_WEIGHT = 0.15  # Positions leave the twist of a bone open.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +41,7 @@ class Tuning:
 
 def varied(spec: Spec, tuning: Tuning, seed: Frames, future: Frames, seeds: Any) -> list[Frames]:
     """The seed and the future, as of another person."""
-    joints = [joint for joint in spec.modelled if joint != spec.root]
-    poses = perturb(seed[ROTATIONS], future[ROTATIONS], spec, joints, seeds, rest_noise=tuning.rest_noise)
+    poses = perturb(seed[ROTATIONS], future[ROTATIONS], spec, _limbs(spec), seeds, rest_noise=tuning.rest_noise)
     shown = keras.random.uniform((ops.shape(poses[0])[0], 1, 1), seed=seeds) >= tuning.without_root
     windows = []
     for window, rotations in zip((seed, future), poses):
@@ -57,7 +59,14 @@ def pose_errors(spec: Spec, true: Frames, forecast: Frames) -> Tensor:
 
 
 def posed_losses(one: Pass, future: Frames, frames: np.ndarray) -> Tensor:
-    """Each window's `pose_errors` at some `frames` of its `future`, counted from 1. Early ones count more."""
+    """Each window's errors in position and in angle at some `frames` of its `future`, counted from 1."""
     leads = ops.convert_to_tensor(frames[None] / one.spec.fps, "float32")
     true = placing.some_frames(one.spec, future, (frames - 1).tolist())
-    return ops.mean(pose_errors(one.spec, true, one.future(leads)) * ops.rsqrt(leads / 0.4 + 0.1), axis=1)
+    forecast = one.future(leads)
+    angles = g.angle_between_rotvecs(*(pick(pose[ROTATIONS], _limbs(one.spec), axis=2) for pose in (true, forecast)))
+    errors = pose_errors(one.spec, true, forecast) + _ANGLE_WEIGHT * ops.mean(angles, axis=2)
+    return ops.mean(errors * ops.rsqrt(leads / 0.4 + 0.1), axis=1)  # Early errors are small, but count too.
+
+
+def _limbs(spec: Spec) -> list[int]:
+    return [joint for joint in spec.modelled if joint != spec.root]

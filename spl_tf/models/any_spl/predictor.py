@@ -21,6 +21,7 @@ from spl_tf.specs import Spec
 
 _TOKENS_AT_ONCE = 1024  # More would leave the processor's cache.
 _REPLAYS = 16  # Each takes a few MB.
+_WEIGHT_GROUPS = {"AnySpl": "vars", "AnySplOnRig": "free/vars"}  # Where a file of each class has its weights.
 
 
 class Predictor:
@@ -88,9 +89,10 @@ class Stored:
 
         with zipfile.ZipFile(path) as archive:
             saved = json.loads(archive.read("config.json"))
-            if saved["class_name"] != "AnySpl":
+            if not (group := _WEIGHT_GROUPS.get(saved["class_name"])):
                 return None
             shape = network.Shape.of(saved["config"])
             with h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as store:
-                weights = {name: store["vars"][name][()] for name in network.layout(shape)}
-        return cls(network.Network(weights, shape))
+                weights = {name: store[group][name][()] for name in network.layout(shape)}
+        spec = saved["config"].get("spec")
+        return cls(network.Network(weights, shape), spec and Spec.from_dict(spec))
