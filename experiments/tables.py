@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from any_spl.tables import TABLES as ANY_SPL_TABLES
+from benchmarks.tables import TABLES as SPEED_TABLES
 
 from spl_tf.comparison.tables import markdown as table
 from spl_tf.comparison.tables import with_spread
@@ -74,7 +75,7 @@ def fast_spl_h36m(metric: str, digits: int) -> str:
         "zero-velocity": scores["zero_velocity"][metric]["mean"],
         "quick recipe, mean of 3 seeds": np.mean([report(r, protocol)["metrics"][metric]["mean"] for r in quick], 0),
         "`fast_spl_h36m`": scores["metrics"][metric]["mean"],
-        "the same, with the root hidden": load("fast_spl/without_root")[0][metric],
+        "the same, with the root hidden": load("without_root")[0]["fast_spl_h36m"][metric],
     }
     rows = [[name, *cells(values, digits)] for name, values in ours.items()]
     rows += [[f"*quoted:* {name}", *map(str, values)] for name, values in PUBLISHED[protocol].items()]
@@ -87,6 +88,16 @@ def fast_spl_euler() -> str:
 
 def fast_spl_mpjpe() -> str:
     return fast_spl_h36m("mpjpe", digits=1)
+
+
+def with_pretraining() -> str:
+    (tuned,), hidden = load("any_spl/h36m"), load("without_root")[0]["any_spl_h36m"]
+    rows = {
+        "`any_spl_h36m`": (mpjpe(tuned), euler(tuned)["mean"]),
+        "the same, with the root hidden": (hidden["mpjpe"], hidden["euler"]),
+    }
+    lines = [[name, *cells(mm, 1), *cells(angles[-1:], 3)] for name, (mm, angles) in rows.items()]
+    return table(["Model", *horizons(report(tuned, "h36m_mpjpe")), "Euler, 400 ms"], lines)
 
 
 def fast_spl_heads() -> str:
@@ -166,6 +177,18 @@ def departures(result: Result, common: str) -> str:
     return "; ".join(DEPARTURES[name].format(value) for name, value in options.items())
 
 
+def full_size() -> str:
+    rows = []
+    for name in ("rnn", "rnn_spl"):
+        (result,) = load(f"full_size/{name}")
+        scores, kept = euler(result), min(result["history"], key=lambda row: row["validation"])
+        on_s11 = euler(result, "validation")
+        figures = [*map(sixteen, (PUBLISHED["h36m"][name], scores, on_s11)), scores["mean"][3], on_s11["mean"][3]]
+        rows.append([f"`{name}`", size(result), str(kept["step"]), *cells(figures, 3)])
+    scored = ["*Quoted* 16 cells, S5", "Our 16 cells, S5", "S11", "All actions at 400 ms, S5", "S11"]
+    return table(["Model", "Run", "Kept step", *scored], rows)
+
+
 def paper_h36m() -> str:
     rows = []
     for name, quoted in PUBLISHED["h36m"].items():
@@ -203,40 +226,13 @@ def ablation() -> str:
     return table(["Head and loss", "16 cells", "All actions, 80 ms", "All actions, 400 ms"], rows)
 
 
-def speed() -> str:
-    works = {
-        "step": "Step",
-        "forecast_1": "1 window",
-        "saved_model_xla_1": "1, `one_window`",
-        "saved_model_1": "1, `serving_default`",
-        "forecast_64": "64 windows",
-    }
-    columns, rows = dict.fromkeys(works, ".1f") | {"first_step_s": ".0f", "peak_mb": ".0f"}, []
-    for case, contenders in load("benchmarks/results/speed")[0].items():
-        for name, row in contenders.items():
-            figures = [format(row[column], form) if column in row else "" for column, form in columns.items()]
-            rows.append([f"`{case}`" * (name == "spl_tf"), name, *figures])
-        baselines = [contenders[name] for name in ("keras", "keras_xla", "pytorch")]
-        best = [min(row.get(work, row["forecast_1"]) for row in baselines) for work in works]
-        rows.append(
-            ["", "**ratio**", *(f"**{b / contenders['spl_tf'][w]:.2f}x**" for b, w in zip(best, works)), "", ""]
-        )
-    return table(["Network", "", *works.values(), "First step, s", "Peak MB"], rows)
-
-
-def latency() -> str:
-    routes = load("benchmarks/results/latency")[0]["routes"]
-    return table(
-        ["Route", "Median, ms", "99th percentile, ms"],
-        ([f"`{k}`", *(f"{t:.2f}" for t in v.values())] for k, v in routes.items()),
-    )
-
-
 TABLES: dict[str, Callable[[], str]] = {
     make.__name__: make
     for make in (
         *(fast_spl_euler, fast_spl_mpjpe, fast_spl_heads, cmu, robustness, bvh, spl_sampler, spl_sampler_trials),
-        *(paper_h36m, paper_h36m_cells, paper_amass, ablation, later_mpjpe, later_euler, speed, latency),
+        *(paper_h36m, paper_h36m_cells, paper_amass, ablation, later_mpjpe, later_euler),
+        *(full_size, with_pretraining),
+        *SPEED_TABLES,
         *ANY_SPL_TABLES,
     )
 }

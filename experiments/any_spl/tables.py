@@ -1,4 +1,4 @@
-"""The tables of docs/any_rig_results.md, and two of docs/speed.md. experiments/tables.py writes them."""
+"""The tables of docs/any_rig_results.md. experiments/tables.py writes them."""
 
 import json
 from pathlib import Path
@@ -103,22 +103,4 @@ def any_fine_tuning() -> str:
     return table(["Set", "Minutes of data", "Test windows", "Untouched", "Fine-tuned", "`fast_spl` from scratch"], rows)
 
 
-def any_waiting() -> str:
-    times = load("../benchmarks/results/waiting")
-    rows = [
-        [work, f"{ms['median']:.2f}", f"{ms['least']:.1f} to {ms['most']:.1f}", str(ms["calls"])]
-        for work, ms in times.items()
-    ]
-    return table(["Work", "Median, ms", "Range, ms", "Calls"], rows)
-
-
-def commands() -> str:
-    times = load("../benchmarks/results/commands")
-    rows = [[work, f"{row['median']:.1f}", str(row["calls"]), str(row["peak_mb"])] for work, row in times.items()]
-    return table(["`spl-tf` command", "Median, s", "Runs", "Peak MB"], rows)
-
-
-TABLES = (
-    *(any_rig, any_points, any_radius, any_behaviour, any_published, any_stochastic, any_fine_tuning),
-    *(any_waiting, commands),
-)
+TABLES = (any_rig, any_points, any_radius, any_behaviour, any_published, any_stochastic, any_fine_tuning)

@@ -12,6 +12,9 @@ from spl_tf import specs
 from spl_tf.geometry import tree
 
 BATCH = 64
+LEAST_CALLS = 10
+
+Summary = dict[str, float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,26 +64,30 @@ CASES = {
 }
 
 
-def summary(times: Sequence[float]) -> dict[str, float]:
+def summary(times: Sequence[float]) -> Summary:
     """The median and the spread of some times."""
     figures = {"median": statistics.median(times), "least": min(times), "most": max(times)}
     return {name: round(value, 2) for name, value in figures.items()} | {"calls": len(times)}
 
 
-def median_ms(call: Callable[[], Any], seconds: float = 1.5) -> float:
-    """The median time of at least three calls, after two that warm up."""
-    call()
-    call()
+def timed(work: Callable[[], Any], calls: int = LEAST_CALLS, seconds: float = 0.0) -> Summary:
+    """The ms of at least so many calls, which together take at least so many seconds."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
+    while len(times) < calls or sum(times) < 1000 * seconds:
         start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
+        work()
+        times.append(1000 * (time.perf_counter() - start))
+    return summary(times)
 
 
-def time_fit(model: Any, batches: Any, seconds: float = 4.0) -> tuple[float, float]:
-    """Runs Keras's `fit` on endless batches. Returns when the first step ended, and the median step in ms."""
+def timed_warm(work: Callable[[], Any], seconds: float = 1.0) -> Summary:
+    """`timed`, after two calls that warm up."""
+    timed(work, calls=2)
+    return timed(work, seconds=seconds)
+
+
+def time_fit(model: Any, batches: Any, seconds: float = 3.0) -> tuple[float, Summary]:
+    """Runs Keras's `fit` on endless batches. Returns when the first step ended, and the ms of the later steps."""
     import keras
 
     ends: list[float] = []
@@ -89,10 +96,10 @@ def time_fit(model: Any, batches: Any, seconds: float = 4.0) -> tuple[float, flo
         def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
             float(logs["loss"])  # Waits for the device.
             ends.append(time.time())
-            self.model.stop_training = len(ends) > 4 and ends[-1] - ends[1] > seconds
+            self.model.stop_training = len(ends) >= 2 + LEAST_CALLS and ends[-1] - ends[1] > seconds
 
     model.fit(batches, steps_per_epoch=10**6, verbose=0, callbacks=[Clock()], shuffle=False)
-    return ends[0], 1000 * float(np.median(np.diff(ends[1:])))
+    return ends[0], summary((1000 * np.diff(ends[1:])).tolist())
 
 
 def repeated(batch: Any) -> Any:

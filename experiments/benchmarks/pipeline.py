@@ -1,4 +1,4 @@
-"""Times `fit` fed by the tf.data windows against `fit` on one constant batch, on models of about 0.3 M parameters."""
+"""Times `fit` on tf.data windows, with each model's default augmentation, against `fit` on one constant batch."""
 
 import argparse
 import statistics
@@ -7,6 +7,7 @@ from cases import repeated, time_fit
 
 import spl_tf
 from spl_tf import files
+from spl_tf.datasets import Augment
 
 MODELS = {"fast_spl": {}, "rnn_spl": {"units": 96, "input_units": 64}}
 
@@ -18,12 +19,13 @@ def main() -> None:
     parser.add_argument("--json")
     args = parser.parse_args()
     data, results = spl_tf.load_dataset(args.dataset, args.source), {}
-    windows = data.windows("train", augment=True)
-    feeds = {"pipeline": windows.repeat(), "constant": repeated(next(iter(windows)))}
     for name, options in MODELS.items():
         model = spl_tf.create_model(name, data.spec, **options)
+        augment = Augment(*(model.recipe[field] for field in ("mirror", "reverse", "speed")))
+        windows = data.windows("train", augment=augment)
+        feeds = {"pipeline": windows.repeat(), "constant": repeated(next(iter(windows)))}
         rounds = [{feed: time_fit(model, batches, 2.0)[1] for feed, batches in feeds.items()} for _ in range(3)]
-        times = {feed: round(statistics.median(row[feed] for row in rounds), 2) for feed in feeds}
+        times = {feed: round(statistics.median(row[feed]["median"] for row in rounds), 2) for feed in feeds}
         results[name] = {"parameters": model.count_params(), **times}
         print(name, results[name], f"{times['constant'] / times['pipeline']:.0%} of the constant batch's rate")
     if args.json:

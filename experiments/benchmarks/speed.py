@@ -7,53 +7,43 @@ import resource
 import subprocess
 import sys
 import time
+from typing import Any
 
 import numpy as np
-from cases import BATCH, CASES, median_ms
+from cases import BATCH, CASES, summary, timed_warm
 
 from spl_tf import files
 
-# The module that builds the network, and whether XLA is on (None: the package's default).
+# The module that builds the network, and whether it is compiled.
 CONTENDERS = {
-    "spl_tf": ("with_spl_tf", None),
-    "spl_tf_no_xla": ("with_spl_tf", False),
+    "spl_tf": ("with_spl_tf", True),
     "keras": ("with_keras", False),
     "keras_xla": ("with_keras", True),
-    "pytorch": ("with_torch", None),
-}
-# Each of our times, and the baselines' time that it is held against.
-WORK = {
-    "step": "step",
-    "forecast_1": "forecast_1",
-    "saved_model_1": "forecast_1",
-    "saved_model_xla_1": "forecast_1",
-    "forecast_64": "forecast_64",
+    "pytorch": ("with_torch", False),
+    "pytorch_compiled": ("with_torch", True),
 }
 
 
-def measure(contender: str, case: str, precision: str) -> dict[str, float]:
+def measure(contender: str, case: str, precision: str) -> dict[str, Any]:
     """One contender's times in ms, its peak memory, and the seconds from before its imports to its first step."""
-    start, (module, xla) = time.time(), CONTENDERS[contender]
-    result = importlib.import_module(module).measure(CASES[case], precision, xla)
-    result["first_step_s"] = result.pop("first_step_at") - start
-    result["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return {name: round(value, 2) for name, value in result.items()}
+    start, (module, compiled) = time.time(), CONTENDERS[contender]
+    result = importlib.import_module(module).measure(CASES[case], precision, compiled)
+    result["first_step_s"] = round(result.pop("first_step_at") - start, 1)
+    return result | {"peak_mb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)}
 
 
-def product_limit(case: str) -> dict[str, float]:
+def product_limit(case: str) -> dict[str, Any]:
     """The times in ms of the matrix products alone, at the rate of one large product in NumPy."""
     square = np.ones((3072, 3072), np.float32)
-    per_ms = 2 * len(square) ** 3 / median_ms(lambda: square @ square)
+    per_ms = 2 * len(square) ** 3 / timed_warm(lambda: square @ square)["median"]
     step, forecast = (BATCH * CASES[case].operations(training) / per_ms for training in (True, False))
-    return {"gflops": round(per_ms / 1e6), "step": round(step, 2), "forecast_64": round(forecast, 2)}
+    return {"gflops": round(per_ms / 1e6), "step": summary([step]), "forecast_64": summary([forecast])}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
-    parser.add_argument(
-        "--contenders", nargs="+", default=["spl_tf", "keras", "keras_xla", "pytorch"], choices=CONTENDERS
-    )
+    parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS), choices=CONTENDERS)
     parser.add_argument("--precision", default="float32", choices=["float32", "mixed_bfloat16"])
     parser.add_argument("--json")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
@@ -71,12 +61,6 @@ def main() -> None:
             print(case, name, rows[name], flush=True)
         if len({row["parameters"] for row in rows.values()}) > 1:
             sys.exit("The networks differ in size.")
-        baselines = [row for name, row in rows.items() if not name.startswith("spl_tf")]
-        if baselines and (ours := rows.get("spl_tf")):
-            ratios = {k: min(row[same] for row in baselines) / ours[k] for k, same in WORK.items() if k in ours}
-            print(
-                case, "against the faster baseline:", ", ".join(f"{k} {v:.2f}x" for k, v in ratios.items()), flush=True
-            )
         rows["products"] = product_limit(case)
         print(case, "the matrix products alone, on the CPU:", rows["products"], flush=True)
         if args.json:

@@ -1,28 +1,17 @@
 """How long a user of `any_spl_human` waits in Python: for a first forecast, for later ones, and for a crowd."""
 
 import itertools
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cases import summary
+from cases import timed
 from commands import swaying, with_extra_joints
 
 import spl_tf
 from spl_tf import files
 
 CALLS, PEOPLE = 300, 100
-
-
-def timed(work: Callable[[], Any], calls: int) -> dict[str, float]:
-    """So many calls, in ms."""
-    times = []
-    for _ in range(calls):
-        start = time.perf_counter()
-        work()
-        times.append(1000 * (time.perf_counter() - start))
-    return summary(times)
 
 
 def forecasting(model: Any, take: Any) -> Callable[[], Any]:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import keras
-from cases import BATCH, Case, median_ms, repeated, time_fit
+from cases import BATCH, Case, repeated, time_fit, timed_warm
 from keras import layers, ops
 
 
@@ -38,7 +38,7 @@ class Network(keras.Model):
         return ops.stack(future, axis=1)
 
 
-def measure(case: Case, precision: str, xla: bool | None) -> dict[str, Any]:
+def measure(case: Case, precision: str, compiled: bool) -> dict[str, Any]:
     def per_joint(true: Any, predicted: Any) -> Any:
         errors = ops.reshape(predicted - true, (BATCH, -1, len(case.ancestors), case.joint_size))
         return ops.sum(ops.sqrt(ops.sum(errors * errors, axis=-1) + 1e-12), axis=-1)
@@ -47,7 +47,7 @@ def measure(case: Case, precision: str, xla: bool | None) -> dict[str, Any]:
     windows, seed_frames = case.random(BATCH, case.channels), case.spec.seed_frames
     model = Network(case)
     model(windows[:1, :2])
-    model.compile(keras.optimizers.Adam(epsilon=1e-8, global_clipnorm=1.0), per_joint, jit_compile=bool(xla))
+    model.compile(keras.optimizers.Adam(epsilon=1e-8, global_clipnorm=1.0), per_joint, jit_compile=compiled)
     batch = (
         (windows[:, :-1], windows[:, 1:])
         if case.teacher_forced
@@ -56,5 +56,5 @@ def measure(case: Case, precision: str, xla: bool | None) -> dict[str, Any]:
     first, step = time_fit(model, repeated(batch))
     result = {"parameters": sum(w.numpy().size for w in model.trainable_weights), "first_step_at": first, "step": step}
     for size in (1, BATCH):
-        result[f"forecast_{size}"] = median_ms(partial(model.predict_on_batch, windows[:size, :seed_frames]))
+        result[f"forecast_{size}"] = timed_warm(partial(model.predict_on_batch, windows[:size, :seed_frames]))
     return result

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from cases import BATCH, Case, median_ms
+from cases import BATCH, Case, timed_warm
 from torch import nn
 
 
@@ -44,11 +44,13 @@ class Network(nn.Module):
         return torch.stack(future, dim=1)
 
 
-def measure(case: Case, precision: str, xla: bool | None) -> dict[str, Any]:
+def measure(case: Case, precision: str, compiled: bool) -> dict[str, Any]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # TF32 on a GPU, as XLA uses.
     autocast = partial(torch.autocast, device, torch.bfloat16, enabled=precision != "float32")
     model = Network(case).to(device)
+    if compiled:  # PyTorch's compiler leaves `nn.LSTM` as it is, and the head is nearly all the rest.
+        model.head = torch.compile(model.head, dynamic=False)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.Adam(weights, fused=True)
     windows, seed_frames = case.random(BATCH, case.channels), case.spec.seed_frames
@@ -67,11 +69,15 @@ def measure(case: Case, precision: str, xla: bool | None) -> dict[str, Any]:
         optimizer.step()
         return loss.item()
 
-    def forecast(size: int) -> Any:
+    def forecast(network: nn.Module, size: int) -> Any:
         with torch.inference_mode(), autocast():
-            return model(torch.from_numpy(windows[:size, :seed_frames]).to(device)).cpu().numpy()
+            return network(torch.from_numpy(windows[:size, :seed_frames]).to(device)).cpu().numpy()
 
     step()
-    result = {"parameters": sum(w.numel() for w in weights), "first_step_at": time.time(), "step": median_ms(step, 4.0)}
+    result = {"parameters": sum(w.numel() for w in weights), "first_step_at": time.time(), "step": timed_warm(step, 3)}
     model.eval()
-    return result | {f"forecast_{size}": median_ms(partial(forecast, size)) for size in (1, BATCH)}
+    result |= {f"forecast_{size}": timed_warm(partial(forecast, model, size)) for size in (1, BATCH)}
+    if device == "cpu" and not compiled:
+        in_int8 = torch.ao.quantization.quantize_dynamic(model, {nn.LSTM, nn.LSTMCell, nn.Linear}, torch.qint8)
+        result["int8_1"] = timed_warm(partial(forecast, in_int8, 1))
+    return result
