@@ -21,7 +21,7 @@ def randomised(spec=toys.SPEC):
 def perturbed_stillness(**amounts):
     spec = toys.SPEC.replace(fps=60, seed_frames=120)
     past, future = keras.ops.zeros((400, 120, 5, 3)), keras.ops.zeros((400, 2, 5, 3))
-    return map(np.asarray, perturb(past, future, spec, range(1, 5), keras.random.SeedGenerator(0), **amounts))
+    return map(np.asarray, perturb(past, future, spec, spec.modelled[1:], keras.random.SeedGenerator(0), **amounts))
 
 
 def test_the_path_moves_with_the_clip_and_longer_horizons_slide():
