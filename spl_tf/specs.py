@@ -66,6 +66,11 @@ class Spec:
         return tree.subtree_parents(self.skeleton.parents, self.modelled)
 
     @property
+    def modelled_without_root(self) -> list[int]:
+        """The modelled joints other than the root."""
+        return [joint for joint in self.modelled if joint != self.root]
+
+    @property
     def holds_root(self) -> bool:
         """Whether the root must keep its rotation. AMASS's specs leave it out only because published scores do."""
         window = (self.modelled, self.fps, self.seed_frames)  # The same joints are left if a user excludes the root.

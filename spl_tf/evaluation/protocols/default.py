@@ -33,7 +33,7 @@ class Default(Protocol):
         scores = {"position": self.body_distances(true, forecast).mean(axis=-1)}
         if ROTATIONS in forecast:
             angles = np.degrees(angle_between_rotvecs(self.pick(true[ROTATIONS]), self.pick(forecast[ROTATIONS])))
-            body = [joint for joint in spec.modelled if joint != spec.root] or [spec.root]
+            body = spec.modelled_without_root or [spec.root]
             scores |= {"angle": angles[..., body].mean(axis=-1), "root_angle": angles[..., spec.root]}
         if ROOT_POSITIONS in forecast:
             misses = self.pick(forecast[ROOT_POSITIONS] - true[ROOT_POSITIONS])

@@ -41,7 +41,8 @@ class Tuning:
 
 def varied(spec: Spec, tuning: Tuning, seed: Frames, future: Frames, seeds: Any) -> list[Frames]:
     """The seed and the future, as of another person."""
-    poses = perturb(seed[ROTATIONS], future[ROTATIONS], spec, _limbs(spec), seeds, rest_noise=tuning.rest_noise)
+    joints = spec.modelled_without_root
+    poses = perturb(seed[ROTATIONS], future[ROTATIONS], spec, joints, seeds, rest_noise=tuning.rest_noise)
     shown = keras.random.uniform((ops.shape(poses[0])[0], 1, 1), seed=seeds) >= tuning.without_root
     windows = []
     for window, rotations in zip((seed, future), poses):
@@ -62,11 +63,7 @@ def posed_losses(one: Pass, future: Frames, frames: np.ndarray) -> Tensor:
     """Each window's errors in position and in angle at some `frames` of its `future`, counted from 1."""
     leads = ops.convert_to_tensor(frames[None] / one.spec.fps, "float32")
     true = placing.some_frames(one.spec, future, (frames - 1).tolist())
-    forecast = one.future(leads)
-    angles = g.angle_between_rotvecs(*(pick(pose[ROTATIONS], _limbs(one.spec), axis=2) for pose in (true, forecast)))
+    forecast, joints = one.future(leads), one.spec.modelled_without_root
+    angles = g.angle_between_rotvecs(*(pick(pose[ROTATIONS], joints, axis=2) for pose in (true, forecast)))
     errors = pose_errors(one.spec, true, forecast) + _ANGLE_WEIGHT * ops.mean(angles, axis=2)
     return ops.mean(errors * ops.rsqrt(leads / 0.4 + 0.1), axis=1)  # Early errors are small, but count too.
-
-
-def _limbs(spec: Spec) -> list[int]:
-    return [joint for joint in spec.modelled if joint != spec.root]

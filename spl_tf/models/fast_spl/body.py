@@ -74,7 +74,7 @@ class Body:
     def __init__(self, spec: Spec, intervals: int) -> None:
         skeleton = spec.skeleton
         self.spec = spec
-        self.joints = (spec.root, *(joint for joint in spec.modelled if joint != spec.root))
+        self.joints = (spec.root, *spec.modelled_without_root)
         self.parents = tree.subtree_parents(skeleton.parents, self.joints)
         self.is_root = (np.arange(len(self.joints)) == 0).astype("float32")
         self.size = mean_reach(skeleton, spec.root)

@@ -56,7 +56,7 @@ class RigPoints(Points):
 
     def leaders(self) -> dict[int, int]:
         spec, skeleton = self.spec, self.spec.skeleton
-        turning = {joint for joint in spec.modelled if joint != spec.root}
+        turning = set(spec.modelled_without_root)
         chains = tree.ancestors(skeleton.parents)
         leaders: dict[int, int] = {}
         first_on_bone: dict[tuple, int] = {}
@@ -96,7 +96,7 @@ class TrackedPoints(Points):
     """Keypoints less their root. They have no heading to take out, so they keep the world's axes."""
 
     def leaders(self) -> dict[int, int]:
-        return {joint: joint for joint in self.spec.modelled if joint != self.spec.root}
+        return {joint: joint for joint in self.spec.modelled_without_root}
 
     def read(self, window: Frames) -> tuple[Tensor, Tensor]:
         points, root = _without_gaps(window), self.spec.root
