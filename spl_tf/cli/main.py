@@ -1,5 +1,6 @@
 """Picks the command, and turns a user's mistake into one message and an exit status."""
 
+import gc
 import importlib
 import logging
 import sys
@@ -10,6 +11,19 @@ from spl_tf.errors import SplError, choose
 from spl_tf.models.own import import_code
 
 _HELP = {"-h", "--help", "help"}
+
+
+def _start_keras() -> None:
+    """Imports Keras. Its half a million objects last to the end, so the garbage collector need not visit them."""
+    if "keras" in sys.modules:
+        return
+    gc.disable()
+    try:
+        with quietly():
+            importlib.import_module("keras")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def main(arguments: list[str]) -> int:
@@ -25,8 +39,7 @@ def main(arguments: list[str]) -> int:
             return 0
         given = flags.parse(command, rest)
         if flags.COMMANDS[command].needs_keras or "code" in given:
-            with quietly():
-                importlib.import_module("keras")
+            _start_keras()
         for module in given.get("code", []):
             import_code(module)
         from spl_tf.cli import commands
@@ -45,4 +58,6 @@ def run() -> None:
     notes = logging.getLogger("spl_tf")  # What the readers say of a file is shown as it is, not as a log line.
     notes.addHandler(logging.StreamHandler())
     notes.propagate = False
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    gc.freeze()  # Else Python would spend a second on taking TensorFlow's graphs apart, only to end.
+    sys.exit(status)
