@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 import toys
 
+import spl_tf
 from spl_tf.models.core import batching
 
 
@@ -26,6 +28,19 @@ def test_a_compiled_forecast_follows_the_weights():
     model.output_layer.set_weights([weight + 0.1 for weight in model.output_layer.get_weights()])
     assert np.abs(model.predict(seeds) - before).max() > 0.05
     np.testing.assert_allclose(model.predict(seeds), model(seeds), atol=1e-5)
+
+
+def test_scoring_does_not_wait_for_xla(walkers, monkeypatch):
+    model, traces, function = toys.model("seq2seq", walkers.spec), [], tf.function
+    model.compile(jit_compile=True)
+
+    def noting(*args, **options):
+        traces.append(options.get("jit_compile"))
+        return function(*args, **options)
+
+    monkeypatch.setattr(tf, "function", noting)
+    spl_tf.evaluate(model, walkers, batch_size=7)
+    assert traces and not any(traces)
 
 
 def test_few_sizes_are_compiled_and_little_is_padded():

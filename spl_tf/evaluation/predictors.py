@@ -4,6 +4,7 @@ Each may give rotations with root positions, or positions. Either way the foreca
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,7 @@ def from_model(model: Any, rules: Protocol, tracker: Tracker | None, batch_size:
         raise SplError("`points`, `noise_mm` and `lost` need a model that reads keypoints; this one reads rotations.")
     check_outputs(model, joints, rules)
     noise_size = model.noise_size if rules.samples > 1 else 0
+    forecast = model.forecast if rig_free else partial(model.forecast, xla=False)
 
     def predict(batch: Batch) -> Arrays:
         seed = dict(batch.seed)
@@ -88,7 +90,7 @@ def from_model(model: Any, rules: Protocol, tracker: Tracker | None, batch_size:
         if noise_size:
             future = _sampled(model, inputs, batch.numbers, rules, shares_seed=rig_free)
         else:
-            future = _one_sample(model.forecast(inputs, rules.spec.horizon, batch_size), rules)
+            future = _one_sample(forecast(inputs, rules.spec.horizon, batch_size), rules)
         if BODY_POSITIONS in future and ROTATIONS not in future:
             future = {POSITIONS: _on_own_bones(future, inputs, model.spec, batch, match, rules) / scale}
         if RADIUS in future:

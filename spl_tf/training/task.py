@@ -108,7 +108,7 @@ class SingleDataset(Task):
 
     def validate(self, model: Any) -> float:
         seed, future = self._validation
-        return float(ops.mean(model.error(model.as_future(future), model.forecast(seed))))
+        return float(ops.mean(model.error(model.as_future(future), model.forecast(seed, xla=False))))
 
     def score(self, model: Any) -> list[Report]:
         return [evaluate(model, self.data, protocol, split) for protocol, split in self._to_score]

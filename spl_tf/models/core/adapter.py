@@ -131,8 +131,12 @@ class KerasAdapter(BaseModel):
             return self.forecast(x, batch_size=batch_size or 256)
         return super().predict(x, batch_size, verbose, **kwargs)
 
-    def forecast(self, inputs: Any, horizon: int | None = None, batch_size: int = 256) -> Any:
-        """Forecasts any number of frames, from NumPy arrays to NumPy arrays, with as little overhead as possible."""
+    def forecast(self, inputs: Any, horizon: int | None = None, batch_size: int = 256, *, xla: bool = True) -> Any:
+        """Forecasts any number of frames, from NumPy arrays to NumPy arrays, with as little overhead as possible.
+
+        `xla=False` does without XLA even if the model is compiled for it. That spares several seconds at the first
+        call, which is more than XLA wins back on some thousands of windows in large batches.
+        """
         horizon = self.spec.horizon if horizon is None else horizon
         arrays = windows.as_arrays(inputs, self.reads, self.spec, horizon)
         self.build_layers()
@@ -140,8 +144,8 @@ class KerasAdapter(BaseModel):
         def run(batch: Frames) -> Frames:
             return self.predict_on_batch({**batch, _HORIZON: np.zeros((windows.count(batch), horizon), np.float32)})
 
-        if self.jit_compile and keras.backend.backend() == "tensorflow":
-            future = self._compiled_forecasts(self, arrays, horizon, batch_size)
+        if keras.backend.backend() == "tensorflow" and not self.run_eagerly:
+            future = self._compiled_forecasts(self, arrays, horizon, batch_size, xla and self.jit_compile)
         else:
             size = padded_size(windows.count(arrays), batch_size) if self.jit_compile else batch_size
             future = in_batches(run, arrays, size, pad=self.jit_compile)

@@ -36,8 +36,14 @@ def padded_size(windows: int, largest: int) -> int:
     return min((min(size, largest) for size in _SIZES), key=lambda size: -(-windows // size) * (size + _CALL_COST))
 
 
+def _suits_one_core(model: Any) -> bool:
+    import tensorflow as tf
+
+    return model.count_params() < _FEW_WEIGHTS and not tf.config.get_visible_devices("GPU")
+
+
 class CompiledForecasts:
-    """TensorFlow functions under XLA, one for each batch size, horizon and set of inputs.
+    """TensorFlow functions, one for each horizon and set of inputs and, under XLA, for each batch size.
 
     Keras's own `predict_on_batch` forgets the batch size once it has seen two, and so cannot fit the code to it.
     """
@@ -45,23 +51,24 @@ class CompiledForecasts:
     def __init__(self) -> None:
         self._functions: dict[Any, Any] = {}
 
-    def __call__(self, model: Any, seed: Frames, horizon: int, largest: int) -> Frames:
+    def __call__(self, model: Any, seed: Frames, horizon: int, largest: int, xla: bool) -> Frames:
         """`model.extend(seed, horizon)`, from NumPy arrays to NumPy arrays, in batches of at most `largest`."""
         import tensorflow as tf
 
-        windows, threads = count(seed), 1
-        if windows > _CORE_SIZE and model.count_params() < _FEW_WEIGHTS and not tf.config.get_visible_devices("GPU"):
+        windows, threads, names = count(seed), 1, list(seed)
+        if xla and windows > _CORE_SIZE and _suits_one_core(model):
             largest, threads = min(largest, _CORE_SIZE), os.cpu_count() or 1
-        size, names = padded_size(windows, largest), list(seed)
-        key = (size, horizon, *names)
+        size = padded_size(windows, largest) if xla else min(windows, largest)
+        fixed_size = size if xla or size == 1 else None
+        key = (xla, fixed_size, horizon, *names)
         if key not in self._functions:
-            shapes = [tf.TensorSpec((size, *value.shape[1:]), value.dtype) for value in seed.values()]
+            shapes = [tf.TensorSpec((fixed_size, *value.shape[1:]), value.dtype) for value in seed.values()]
             self._functions[key] = tf.function(
-                lambda *values: model.extend(dict(zip(names, values)), horizon), jit_compile=True, autograph=False
+                lambda *values: model.extend(dict(zip(names, values)), horizon), jit_compile=xla, autograph=False
             ).get_concrete_function(*shapes)
 
         def run(batch: Frames) -> Frames:
             future = self._functions[key](*map(tf.constant, batch.values()))
             return {name: value.numpy() for name, value in future.items()}
 
-        return in_batches(run, seed, size, pad=True, threads=threads)
+        return in_batches(run, seed, size, pad=xla, threads=threads)
