@@ -177,6 +177,15 @@ def test_samples_repeat_with_their_seed_and_part_from_each_other():
     assert spread[0] < 0.1 * spread[-1]
 
 
+def test_a_row_of_zeros_for_noise_gives_the_likeliest_future():
+    predictor = MODEL.predictor(clip_spec(SEED))
+    seed = {"rotations": SEED.rotations[None], "root_positions": SEED.root_positions[None]}
+    likeliest = predictor.forecast(seed, 30)["rotations"][0]
+    zeros, ones = predictor.forecast(seed | {"noise": np.outer([0, 1], np.ones(16))}, 30)["rotations"]
+    np.testing.assert_allclose(zeros, likeliest, atol=1e-3)
+    assert np.abs(ones - likeliest).max() > 0.05
+
+
 def test_a_stream_gives_what_forecast_gives():
     stream = Stream(MODEL, like=SEED)
     for frame in range(len(SEED)):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rigs
+import tensorflow as tf
 
 import spl_tf
 from spl_tf import Keypoints, SplError
@@ -182,6 +183,19 @@ def test_tensors_give_what_numpy_gives_over_several_passes(human, walkers):
     expected = bound.forecast(seed, 20)
     for name, values in bound.extend(seed, 20).items():
         np.testing.assert_allclose(values, expected[name], atol=2e-3)
+
+
+def test_the_signatures_that_share_a_trace_each_give_their_own_forecast(walkers, tmp_path):
+    bound = spl_tf.create_model("any_spl", walkers.spec, units=8, blocks=1, heads=1)
+    bound.export(tmp_path)
+    served = tf.saved_model.load(str(tmp_path))
+    seed = walkers.fixed("test")[:2].cut()[0] | {"noise": np.float32(np.random.default_rng(0).normal(size=(2, 16)))}
+    for fields, signature in enumerate(["forecast", "forecast_with_root", "sample"], 1):
+        given = {name: seed[name] for name in bound.reads[:fields]}
+        found, expected = served.signatures[signature](horizon=20, **given), bound.forecast(given, 20)
+        assert set(found) == {"positions", *expected}
+        for name, values in expected.items():
+            np.testing.assert_allclose(found[name], values, atol=2e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize(("format", "as_points"), [("onnx", False), ("litert", True)])

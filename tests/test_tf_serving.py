@@ -43,7 +43,7 @@ def server(base):
 @pytest.fixture(scope="module")
 def moving():
     model = spl_tf.create_model("constant_velocity", toys.SPEC)
-    model.pins_missing_root = True  # It does, and so its two forecast signatures share a trace.
+    model.zero_if_missing = ("root_positions",)  # That holds, and so its two forecast signatures share a trace.
     return model
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from spl_tf.errors import SplError
-from spl_tf.fields import ROTATIONS, Frames
+from spl_tf.fields import NOISE, ROOT_POSITIONS, ROTATIONS, Frames
 from spl_tf.fingerprints import Fingerprints
 from spl_tf.geometry.arrays import Tensor
 from spl_tf.models.any_spl import curves, history, loss, network, one_rig, placing
@@ -127,7 +127,7 @@ class AnySplOnRig(Forecaster):
     settings: Settings
     xla_on_cpu = True
     recipe = AnySpl.recipe
-    pins_missing_root = True
+    zero_if_missing = (ROOT_POSITIONS, NOISE)
     levels = curves.LEVELS
     noise_size = network.NOISE
 
@@ -158,7 +158,8 @@ class AnySplOnRig(Forecaster):
         """The present weights on any rig, for forecasts in NumPy."""
         return self.free.predictor(spec)
 
-    def forecast(self, inputs: Any, horizon: int | None = None, batch_size: int = 256) -> Any:
+    def forecast(self, inputs: Any, horizon: int | None = None, batch_size: int = 256, *, xla: bool = True) -> Any:
+        """As for any forecaster, but in NumPy, so never with XLA."""
         return self.predictor(self.spec).forecast(inputs, horizon, batch_size)
 
     def continuation(self, seed: Frames, horizon: Any, training: bool) -> Frames:

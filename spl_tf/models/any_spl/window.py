@@ -10,7 +10,7 @@ from spl_tf.geometry.arrays import Tensor, indicator, namespace, pick
 from spl_tf.models.any_spl import curves, history, network, placing
 from spl_tf.models.any_spl.body import body_of
 from spl_tf.models.any_spl.posing import LastPoints, LastPose
-from spl_tf.models.core.sliding import slide
+from spl_tf.models.core.sliding import Memory, slide_remembering
 from spl_tf.specs import Spec
 
 _MOST_RESTORED = 0.2
@@ -35,10 +35,10 @@ def forecast_at(net: network.Network, spec: Spec, seed: Frames, ages: Tensor, le
     """One pass: the forecast and its "radius" at `leads` `(batch or 1, leads)`, in seconds up to `curves.SPAN`.
 
     `seed` holds any frames, oldest first, and `ages` `(batch or 1, frames)` has their seconds before the last. With
-    "noise" the result is a sampled future. One seed with several rows of noise gives one future for each.
+    "noise" that is not all zeros, it is a sampled future. One seed with several rows of noise gives a future for each.
     """
     one = Pass(net, spec, seed, ages)
-    return one.future(leads) | {RADIUS: one.radius(leads)}
+    return one.future(leads) | {RADIUS: _radius(net, spec, seed, one.likeliest.radius, one.view.size, leads)}
 
 
 def forecast_frames(net: network.Network, spec: Spec, seed: Frames, horizon: Any) -> Frames:
@@ -56,25 +56,44 @@ def forecast_frames(net: network.Network, spec: Spec, seed: Frames, horizon: Any
 
     if isinstance(horizon, int) and horizon <= span:
         return forecast_at(net, spec, placing.frames_read(spec, seed), ages, leads(horizon))
-    first = Pass(net, spec, placing.frames_read(spec, seed), ages)
-    pace, regularity = first.view.mean_pace(), first.view.regularity()
 
-    def next_frames(window: Frames) -> Frames:
-        later = Pass(net, spec, placing.frames_read(spec, window), ages)
-        faded = (pace + _STILL_PACE) / (later.view.mean_pace() + _STILL_PACE) - 1
-        return later.future(leads(span), 1 + regularity * xp.clip(faded, 0.0, _MOST_RESTORED))
+    def next_frames(window: Frames, memory: Memory) -> tuple[Frames, Memory]:
+        one = Pass(net, spec, placing.frames_read(spec, window), ages)
+        pace, (is_first, *of_first) = one.view.mean_pace(), memory
+        own = [pace, one.view.regularity(), one.view.size, one.likeliest.radius]
+        first_pace, regularity, *_ = of_first = [xp.where(is_first > 0, *pair) for pair in zip(own, of_first)]
+        faded = (first_pace + _STILL_PACE) / (pace + _STILL_PACE) - 1
+        future = one.future(leads(span), 1 + regularity * xp.clip(faded, 0.0, _MOST_RESTORED))
+        return future, [0 * is_first, *of_first]
+
+    # The first pass is in the loop too, so that an export holds the network only once. These are its blanks.
+    blank = xp.zeros_like(seed[spec.pose][:, 0, 0, 0])
+    terms = np.zeros((len(body_of(spec).tokens), len(curves.LEVELS), curves.RADIUS_TERMS), np.float32)
+    memory = [xp.ones((), "float32"), blank, blank, blank, blank[:, None, None, None] + terms]
+    future, (*_, size, coefficients) = slide_remembering(next_frames, seed, memory, horizon, span)
 
     # A later pass takes the earlier forecast for the truth, so its radius would be too small.
     covered, frames = max(math.floor(curves.SPAN * spec.fps), span), xp.arange(horizon)
-    radius = first.radius(leads(covered))
+    radius = _radius(net, spec, seed, coefficients, size, leads(covered))
     counts = xp.cumsum(indicator(frames >= 0))[:, None, None]
     growth = xp.maximum(counts / covered, 1.0) * xp.clip(counts / span, 1.0, covered / span) ** _STRAYING
     radius = xp.take(radius, xp.minimum(frames, covered - 1), axis=1) * growth
-    return slide(next_frames, seed, horizon, span) | {RADIUS: radius}
+    return future | {RADIUS: radius}
+
+
+def _radius(
+    net: network.Network, spec: Spec, seed: Frames, coefficients: Tensor, size: Tensor, leads: Tensor
+) -> Tensor:
+    """`(batch, leads, joints, levels)` in the seed's unit, from a pass's coefficients and its body size."""
+    xp, body = namespace(coefficients), body_of(spec)
+    of_tokens = xp.exp(curves.log_radii(coefficients, leads, net.weights["calibration"]))
+    sizes = size[:, None, None, None] + _RADIUS_PER_REACH * body.reach[:, None, None]
+    radius = xp.transpose(pick(of_tokens, body.token_of, axis=1) * sizes, (0, 3, 1, 2))
+    return radius + xp.zeros_like(seed[NOISE][:, :1, None, None]) if NOISE in seed else radius
 
 
 class Pass:
-    """The network's reading of a seed, from which the forecast and its radius follow for any leads."""
+    """The network's reading of a seed, from which the forecast follows for any leads."""
 
     def __init__(self, net: network.Network, spec: Spec, seed: Frames, ages: Tensor) -> None:
         self.net, self.spec, self.seed, self.body = net, spec, seed, body_of(spec)
@@ -93,7 +112,8 @@ class Pass:
         if NOISE in seed:
             reading = self.reading._replace(likeliest=forecast)
             drawn = network.sample(self.net, reading, self.body.token_tree, seed[NOISE][:, None])
-            moves, turns = (part[:, :, 0] for part in drawn)
+            is_drawn = xp.max(xp.abs(seed[NOISE]), axis=1)[:, None, None, None] > 0
+            moves, turns = (xp.where(is_drawn, new[:, :, 0], old) for new, old in zip(drawn, (moves, turns)))
         moves = xp.swapaxes(view.to_world(curves.displacements(moves, leads, forecast.grip)), 2, 3)
         if spec.pose == POSITIONS:
             return LastPoints.of(spec, seed, view, self.origin).continued(spec, moves)
@@ -101,11 +121,3 @@ class Pass:
         doubt = xp.exp(2 * curves.log_radii(forecast.radius[:, :, :1], leads)[:, :, 0, :, None])
         last = LastPose.of(spec, seed, self.placed, self.past, view, self.origin)
         return {name: values for name, values in last.continued(spec, moves, turns, doubt).items() if name in seed}
-
-    def radius(self, leads: Tensor) -> Tensor:
-        """`(batch, leads, joints, levels)`, in the seed's unit."""
-        xp, body = namespace(self.tokens), self.body
-        of_tokens = xp.exp(curves.log_radii(self.likeliest.radius, leads, self.net.weights["calibration"]))
-        sizes = self.view.size[:, None, None, None] + _RADIUS_PER_REACH * body.reach[:, None, None]
-        radius = xp.transpose(pick(of_tokens, body.token_of, axis=1) * sizes, (0, 3, 1, 2))
-        return radius + xp.zeros_like(self.seed[NOISE][:, :1, None, None]) if NOISE in self.seed else radius

@@ -33,14 +33,14 @@ class Forecaster(KerasAdapter):
             derived from a seed's rotations where needed.
         writes: The fields of a forecast, with the pose first. Root positions come only if the seed has them.
         noise_size: How many numbers one window's "noise" has, if it reads that.
-        pins_missing_root: Whether a seed without root positions is the same to it as one whose root stays at zero.
-            An export then traces it once for both.
+        zero_if_missing: The optional fields for which zeros give the same forecast as leaving them out. An export
+            then holds the model once for both.
     """
 
     reads: tuple[str, ...] = (ROTATIONS, ROOT_POSITIONS)
     writes: tuple[str, ...] = (ROTATIONS, ROOT_POSITIONS)
     noise_size = 0
-    pins_missing_root = False
+    zero_if_missing: tuple[str, ...] = ()
 
     def __init__(self, spec: Spec, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -1,6 +1,7 @@
 """Export to a SavedModel that runs without this package."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -107,7 +108,6 @@ def write(model: Any, path: Path) -> None:
     pose_alone = traced(lambda **seed: {predicted: model.extend(checked(seed)[pose], spec.horizon)}, pose)
     module = tf.Module()
     module.serve = tf.function(lambda values: pose_alone(**{pose: values})[predicted], [inputs[pose]], autograph=False)
-    usual = ["horizon", pose, *(name for name in (SEEN, ACTION) if name in model.reads)]
     signatures = {
         "serving_default": pose_alone,
         "one_window": traced(lambda **seed: pose_alone(**seed), pose, xla=True),
@@ -116,16 +116,26 @@ def write(model: Any, path: Path) -> None:
         "describe": traced(lambda row: {"spec": tf.fill(tf.shape(row), as_json)}, "row"),
     }
 
-    def pinned(**seed: Tensor) -> Frames:
-        future = signatures["forecast_with_root"](**seed, root_positions=tf.zeros_like(seed[pose][:, :, 0]))
-        return {name: values for name, values in future.items() if name != ROOT_POSITIONS}
+    @functools.cache
+    def forecast_from(given: frozenset[str]) -> Any:
+        missing = sorted(set(model.reads).intersection(model.zero_if_missing) - given)
+        if not missing:
+            return traced(forecast, "horizon", *sorted(given))
+        whole = forecast_from(given.union(missing))
 
-    has_root = ROOT_POSITIONS in model.reads
-    if has_root:
-        signatures["forecast_with_root"] = traced(forecast, *usual, ROOT_POSITIONS)
-    signatures["forecast"] = traced(pinned if has_root and model.pins_missing_root else forecast, *usual)
+        def with_zeros(**seed: Tensor) -> Frames:
+            zeros = {name: tf.zeros([tf.shape(seed[pose])[0], *inputs[name].shape[1:]]) for name in missing}
+            future = whole(**seed, **zeros)
+            return {name: values for name, values in future.items() if name not in missing}
+
+        return traced(with_zeros, "horizon", *sorted(given))
+
+    usual = frozenset({pose, SEEN, ACTION}.intersection(model.reads))
+    signatures["forecast"] = forecast_from(usual)
+    if ROOT_POSITIONS in model.reads:
+        signatures["forecast_with_root"] = forecast_from(usual | {ROOT_POSITIONS})
     if NOISE in model.reads:
-        signatures["sample"] = traced(forecast, "horizon", *model.reads)
+        signatures["sample"] = forecast_from(frozenset(model.reads))
     # Only the weights that a forecast reads: no optimizer, no discriminators.
     module.weights = list({id(v): v for function in signatures.values() for v in function.variables}.values())
     tf.saved_model.save(module, str(path), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))

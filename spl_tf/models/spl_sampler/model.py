@@ -111,6 +111,7 @@ class SplSampler(Forecaster):
     settings: SplSamplerSettings
     reads = (ROTATIONS, ROOT_POSITIONS, NOISE)
     xla_on_cpu = True
+    zero_if_missing = (NOISE,)
     recipe: ClassVar[dict[str, Any]] = {"steps": 3000, "mirror": True, "reverse": 0.0, "speed": 1.25}
 
     def __init__(self, spec: Spec, **kwargs: Any) -> None:
