@@ -1,6 +1,7 @@
 """How a model's weights are updated."""
 
 import dataclasses
+import threading
 from typing import Any, ClassVar
 
 import keras
@@ -23,14 +24,24 @@ class _Mended(keras.Optimizer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.rate_factor = self.add_variable((), "ones", aggregation="only_first_replica", name="rate_factor")
+        self._step = threading.local()  # Each replica has a thread.
 
     @property
     def learning_rate(self) -> Tensor:
-        return self._get_current_learning_rate() * self.rate_factor
+        rate = getattr(self._step, "rate", None)
+        return self._get_current_learning_rate() * self.rate_factor if rate is None else rate
 
     @learning_rate.setter
     def learning_rate(self, rate: Tensor) -> None:
         self.rate_factor.assign(rate / self._get_current_learning_rate())
+
+    def _backend_apply_gradients(self, *args: Any) -> None:
+        """Works out the step's rate once. Keras would put the whole schedule into the graph again for each weight."""
+        self._step.rate = self.learning_rate
+        try:
+            super()._backend_apply_gradients(*args)
+        finally:
+            self._step.rate = None
 
     def load_own_variables(self, store: Any) -> None:
         older = [variable for variable in self.variables if variable is not self.rate_factor]
