@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+import threadpoolctl
 import toys
 
 import spl_tf
@@ -41,6 +42,22 @@ def test_scoring_does_not_wait_for_xla(walkers, monkeypatch):
     monkeypatch.setattr(tf, "function", noting)
     spl_tf.evaluate(model, walkers, batch_size=7)
     assert traces and not any(traces)
+
+
+@pytest.mark.parametrize("windows", [1, 5, 6, 23])
+def test_numpy_batches_keep_the_order_and_give_the_cores_back(windows, monkeypatch):
+    monkeypatch.setattr(batching, "_NUMPY_THREADS", 3)
+    before, sizes = threadpoolctl.threadpool_info(), []
+
+    def run(batch):
+        sizes.append(len(batch["x"]))
+        return {"y": -batch["x"]}
+
+    np.testing.assert_array_equal(
+        batching.in_numpy_batches(run, {"x": np.arange(windows)}, 5)["y"], -np.arange(windows)
+    )
+    assert sum(sizes) == windows and max(sizes) <= 5
+    assert threadpoolctl.threadpool_info() == before
 
 
 def test_few_sizes_are_compiled_and_little_is_padded():

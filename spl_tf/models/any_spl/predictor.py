@@ -16,10 +16,10 @@ from spl_tf.models.any_spl import curves, network
 from spl_tf.models.any_spl.body import body_of, what_counts
 from spl_tf.models.any_spl.window import fields_of, forecast_frames, frames_of_a_pass
 from spl_tf.models.core import windows
-from spl_tf.models.core.batching import in_batches
+from spl_tf.models.core.batching import in_numpy_batches
 from spl_tf.specs import Spec
 
-_TOKENS_AT_ONCE = 1024  # More would leave the processor's cache.
+_TOKENS_AT_ONCE = 1200  # More would leave the processor's cache.
 _REPLAYS = 16  # Each takes a few MB.
 _WEIGHT_GROUPS = {"AnySpl": "vars", "AnySplOnRig": "free/vars"}  # Where a file of each class has its weights.
 
@@ -56,12 +56,11 @@ class Predictor:
         def run(batch: Frames) -> Frames:
             return forecast_frames(self.stored.net, self.spec, batch | noise, int(horizon))
 
-        count = windows.count(seed)
-        if count == 1 and not noise and horizon <= frames_of_a_pass(self.stored.net.shape, self.spec):
+        if windows.count(seed) == 1 and not noise and horizon <= frames_of_a_pass(self.stored.net.shape, self.spec):
             future = _replay(self, int(horizon), frozenset(seed))(seed)
         else:
-            size = min(batch_size, count, _TOKENS_AT_ONCE // len(body_of(self.spec).tokens) + 1)
-            future = in_batches(run, seed, size, pad=False)
+            largest = min(batch_size, _TOKENS_AT_ONCE // len(body_of(self.spec).tokens) + 1)
+            future = in_numpy_batches(run, seed, largest)
         return future if isinstance(inputs, dict) else future[self.writes[0]]
 
 

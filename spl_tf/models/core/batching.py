@@ -1,11 +1,15 @@
 """Runs a forecast on many windows, a batch at a time. XLA compiles once for each shape, so it is given only a few."""
 
+import functools
+import math
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import threadpoolctl
 
 from spl_tf.fields import Frames
 from spl_tf.models.core.windows import count
@@ -14,6 +18,9 @@ _SIZES = (1, 4, 16, 64, 256)
 # On a CPU, a model with few weights is faster with a batch for each core than with one batch that the cores share.
 _CORE_SIZE, _FEW_WEIGHTS = 32, 2_000_000
 _CALL_COST = 8  # In windows.
+_NUMPY_THREADS = min(os.cpu_count() or 1, 4)  # They take turns between NumPy's calls, so more would mostly wait.
+_thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
+_limiting_blas = threading.Lock()  # The limit holds for the process, so two callers could restore each other's.
 
 
 def in_batches(run: Callable[[Frames], Frames], seed: Frames, size: int, pad: bool, threads: int = 1) -> Frames:
@@ -29,6 +36,17 @@ def in_batches(run: Callable[[Frames], Frames], seed: Frames, size: int, pad: bo
     with ThreadPoolExecutor(threads) as pool:
         parts = list((pool.map if threads > 1 else map)(one, range(0, total, size)))
     return {key: np.concatenate([part[key] for part in parts])[:total] for key in parts[0]}
+
+
+def in_numpy_batches(run: Callable[[Frames], Frames], seed: Frames, largest: int) -> Frames:
+    """`in_batches` for NumPy, with equal shares for the cores. By itself it would share only its matrix products."""
+    total = count(seed)
+    threads = min(_NUMPY_THREADS, 2 * total // (largest + 1))  # A small share is not worth a thread.
+    if threads < 2:
+        return in_batches(run, seed, min(total, largest), pad=False)
+    batches = threads * math.ceil(total / largest / threads)
+    with _limiting_blas, _thread_pools().limit(limits=1, user_api="blas"):
+        return in_batches(run, seed, math.ceil(total / batches), pad=False, threads=threads)
 
 
 def padded_size(windows: int, largest: int) -> int:
