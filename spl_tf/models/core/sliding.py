@@ -29,7 +29,7 @@ def slide_remembering(
     moving = [name for name in seed if FIELDS[name].per_frame or name == NOISE]
     written: list[str] = []
 
-    def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    def step(state: list[Tensor], unused: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         window = state[: len(moving)]
         future, remembered = one_pass(seed | dict(zip(moving, window)), state[len(moving) :])
         written[:] = future
