@@ -51,16 +51,16 @@ def test_a_function_that_looks_at_its_input_is_not_recorded_wrongly(peek):
 
 
 @pytest.mark.parametrize("as_points", [False, True])
-@pytest.mark.parametrize("frames", [2, 7, 60])
-def test_repeated_forecasts_are_those_of_the_plain_function(as_points, frames):
+@pytest.mark.parametrize(("frames", "horizon"), [(2, 12), (7, 12), (60, 12), (3, 20), (60, 30)])
+def test_repeated_forecasts_are_those_of_the_plain_function(as_points, frames, horizon):
     clips = [walk[start : start + frames] for walk in WALKS for start in (0, 17)]
     spec = clip_spec(with_gaps(WALKS[0]) if as_points else WALKS[0]).replace(seed_frames=frames)
     for number, clip in enumerate(clips):
         seed = {"rotations": clip.rotations, "root_positions": clip.root_positions}
         seed = {"positions": with_gaps(clip, number).positions()} if as_points else seed
         seed = {name: np.float32(values[None]) for name, values in seed.items()}
-        found = MODEL.predictor(spec).forecast(seed)
-        for name, expected in forecast_frames(MODEL.net, spec, seed, spec.horizon).items():
+        found = MODEL.predictor(spec).forecast(seed, horizon)
+        for name, expected in forecast_frames(MODEL.net, spec, seed, horizon).items():
             np.testing.assert_allclose(found[name], expected, atol=1e-5)
 
 

@@ -20,7 +20,7 @@ from spl_tf.models.core.batching import in_numpy_batches
 from spl_tf.specs import Spec
 
 _TOKENS_AT_ONCE = 1200  # More would leave the processor's cache.
-_REPLAYS = 16  # Each takes a few MB.
+_REPLAYS, _REPLAYED_PASSES = 16, 3  # Each pass of each takes a few MB.
 _WEIGHT_GROUPS = {"AnySpl": "vars", "AnySplOnRig": "free/vars"}  # Where a file of each class has its weights.
 
 
@@ -56,7 +56,8 @@ class Predictor:
         def run(batch: Frames) -> Frames:
             return forecast_frames(self.stored.net, self.spec, batch | noise, int(horizon))
 
-        if windows.count(seed) == 1 and not noise and horizon <= frames_of_a_pass(self.stored.net.shape, self.spec):
+        is_short = horizon <= _REPLAYED_PASSES * frames_of_a_pass(self.stored.net.shape, self.spec)
+        if windows.count(seed) == 1 and not noise and is_short:
             future = _replay(self, int(horizon), frozenset(seed))(seed)
         else:
             largest = min(batch_size, _TOKENS_AT_ONCE // len(body_of(self.spec).tokens) + 1)
@@ -66,7 +67,7 @@ class Predictor:
 
 @functools.lru_cache(maxsize=_REPLAYS)
 def _replay(predictor: Predictor, horizon: int, fields: frozenset[str]) -> Replay:
-    """One pass for one window that has these fields."""
+    """The forecast for one window that has these fields."""
     return Replay(lambda seed: forecast_frames(predictor.stored.net, predictor.spec, seed, horizon))
 
 
