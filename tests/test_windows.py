@@ -10,6 +10,8 @@ from spl_tf import specs
 from spl_tf.datasets import Augment, Dataset, store
 from spl_tf.errors import SplError
 from spl_tf.geometry import Skeleton
+from spl_tf.training import Config
+from spl_tf.training.devices import Devices
 
 
 @pytest.fixture
@@ -59,6 +61,11 @@ def test_batches_are_a_function_of_seed_and_step_and_each_pass_goes_on(counting)
     assert len(batches) == 2 * len(windows) == 4
     np.testing.assert_array_equal(batches, [whole(sampler(step)) for step in range(4)])
     assert not np.array_equal(batches, [whole(counting.sampler("train", 2, seed=4)(step)) for step in range(4)])
+
+
+def test_no_tuning_thread_is_started_that_could_hold_up_the_end_of_a_pass(counting):
+    for batches in (counting.windows("train"), Devices(Config()).batches(counting.sampler("train", 64), range(2))):
+        assert batches.take(1).options().autotune.enabled is False
 
 
 def test_scoring_windows_are_fixed_and_list_short_clips(counting):

@@ -166,7 +166,10 @@ def as_tf_data(
 
     untraced = tf.autograph.experimental.do_not_convert
     batches = tf.data.Dataset.range(1).flat_map(untraced(steps)).map(untraced(read))
-    return batches.apply(tf.data.experimental.assert_cardinality(count)).prefetch(2)
+    # There is nothing to tune. The tuner's thread can also miss the end of a pass, which then hangs for up to a minute.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return batches.apply(tf.data.experimental.assert_cardinality(count)).prefetch(2).with_options(options)
 
 
 def _positive(value: int, name: str) -> int:
