@@ -10,14 +10,14 @@ import spl_tf
 from spl_tf.models.core import batching
 
 
-@pytest.mark.parametrize("xla", [True, False])
-def test_any_number_of_windows_gives_each_its_own_forecast(xla):
+@pytest.mark.parametrize(("compiled", "xla"), [(True, True), (True, False), (False, True)])
+def test_any_number_of_windows_gives_each_its_own_forecast(compiled, xla):
     model, seeds = toys.model("seq2seq"), toys.windows(150)[0]
-    model.compile(jit_compile=xla)
+    model.compile(jit_compile=compiled)
     inputs = {"root_positions": seeds[:, :, 4], "rotations": seeds}
     expected = model(inputs)
     for count, batch_size in [(1, 256), (3, 256), (7, 4), (150, 256)]:
-        found = model.forecast({key: value[:count] for key, value in inputs.items()}, batch_size=batch_size)
+        found = model.forecast({key: value[:count] for key, value in inputs.items()}, batch_size=batch_size, xla=xla)
         for key in inputs:
             np.testing.assert_allclose(found[key], expected[key][:count], atol=1e-5)
 

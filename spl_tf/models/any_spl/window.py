@@ -61,12 +61,13 @@ def forecast_frames(net: network.Network, spec: Spec, seed: Frames, horizon: Any
         one = Pass(net, spec, placing.frames_read(spec, window), ages)
         pace, (is_first, *of_first) = one.view.mean_pace(), memory
         own = [pace, one.view.regularity(), one.view.size, one.likeliest.radius]
-        first_pace, regularity, *_ = of_first = [xp.where(is_first > 0, *pair) for pair in zip(own, of_first)]
+        of_first = [xp.where(is_first > 0, now, kept) for now, kept in zip(own, of_first)]
+        first_pace, regularity = of_first[:2]
         faded = (first_pace + _STILL_PACE) / (pace + _STILL_PACE) - 1
         future = one.future(leads(span), 1 + regularity * xp.clip(faded, 0.0, _MOST_RESTORED))
         return future, [0 * is_first, *of_first]
 
-    # The first pass is in the loop too, so that an export holds the network only once. These are its blanks.
+    # The first pass is in the loop too, so that an export holds the network once. It fills these in for the others.
     blank = xp.zeros_like(seed[spec.pose][:, 0, 0, 0])
     terms = np.zeros((len(body_of(spec).tokens), len(curves.LEVELS), curves.RADIUS_TERMS), np.float32)
     memory = [xp.ones((), "float32"), blank, blank, blank, blank[:, None, None, None] + terms]
@@ -112,8 +113,8 @@ class Pass:
         if NOISE in seed:
             reading = self.reading._replace(likeliest=forecast)
             drawn = network.sample(self.net, reading, self.body.token_tree, seed[NOISE][:, None])
-            is_drawn = xp.max(xp.abs(seed[NOISE]), axis=1)[:, None, None, None] > 0
-            moves, turns = (xp.where(is_drawn, new[:, :, 0], old) for new, old in zip(drawn, (moves, turns)))
+            is_zero = xp.sum(xp.abs(seed[NOISE]), axis=1)[:, None, None, None] <= 0
+            moves, turns = (xp.where(is_zero, old, new[:, :, 0]) for old, new in zip((moves, turns), drawn))
         moves = xp.swapaxes(view.to_world(curves.displacements(moves, leads, forecast.grip)), 2, 3)
         if spec.pose == POSITIONS:
             return LastPoints.of(spec, seed, view, self.origin).continued(spec, moves)

@@ -144,8 +144,8 @@ class KerasAdapter(BaseModel):
         def run(batch: Frames) -> Frames:
             return self.predict_on_batch({**batch, _HORIZON: np.zeros((windows.count(batch), horizon), np.float32)})
 
-        if keras.backend.backend() == "tensorflow" and not self.run_eagerly:
-            future = self._compiled_forecasts(self, arrays, horizon, batch_size, xla and self.jit_compile)
+        if self.jit_compile and keras.backend.backend() == "tensorflow":
+            future = self._compiled_forecasts(self, arrays, horizon, batch_size, xla)
         else:
             size = padded_size(windows.count(arrays), batch_size) if self.jit_compile else batch_size
             future = in_batches(run, arrays, size, pad=self.jit_compile)

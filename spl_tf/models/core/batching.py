@@ -61,7 +61,7 @@ def _suits_one_core(model: Any) -> bool:
 
 
 class CompiledForecasts:
-    """TensorFlow functions, one for each horizon and set of inputs and, under XLA, for each batch size.
+    """TensorFlow functions, with XLA or without, one for each batch size, horizon and set of inputs.
 
     Keras's own `predict_on_batch` forgets the batch size once it has seen two, and so cannot fit the code to it.
     """
@@ -76,11 +76,10 @@ class CompiledForecasts:
         windows, threads, names = count(seed), 1, list(seed)
         if xla and windows > _CORE_SIZE and _suits_one_core(model):
             largest, threads = min(largest, _CORE_SIZE), os.cpu_count() or 1
-        size = padded_size(windows, largest) if xla else min(windows, largest)
-        fixed_size = size if xla or size == 1 else None
-        key = (xla, fixed_size, horizon, *names)
+        size = padded_size(windows, largest)
+        key = (xla, size, horizon, *names)
         if key not in self._functions:
-            shapes = [tf.TensorSpec((fixed_size, *value.shape[1:]), value.dtype) for value in seed.values()]
+            shapes = [tf.TensorSpec((size, *value.shape[1:]), value.dtype) for value in seed.values()]
             self._functions[key] = tf.function(
                 lambda *values: model.extend(dict(zip(names, values)), horizon), jit_compile=xla, autograph=False
             ).get_concrete_function(*shapes)
@@ -89,4 +88,4 @@ class CompiledForecasts:
             future = self._functions[key](*map(tf.constant, batch.values()))
             return {name: value.numpy() for name, value in future.items()}
 
-        return in_batches(run, seed, size, pad=xla, threads=threads)
+        return in_batches(run, seed, size, pad=True, threads=threads)
