@@ -70,14 +70,19 @@ def summary(times: Sequence[float]) -> Summary:
     return {name: round(value, 2) for name, value in figures.items()} | {"calls": len(times)}
 
 
-def timed(work: Callable[[], Any], calls: int = LEAST_CALLS, seconds: float = 0.0) -> Summary:
+def times_of(work: Callable[[], Any], calls: int, seconds: float = 0.0) -> list[float]:
     """The ms of at least so many calls, which together take at least so many seconds."""
     times: list[float] = []
     while len(times) < calls or sum(times) < 1000 * seconds:
         start = time.perf_counter()
         work()
         times.append(1000 * (time.perf_counter() - start))
-    return summary(times)
+    return times
+
+
+def timed(work: Callable[[], Any], calls: int = LEAST_CALLS, seconds: float = 0.0) -> Summary:
+    """The summary of `times_of`."""
+    return summary(times_of(work, calls, seconds))
 
 
 def timed_warm(work: Callable[[], Any], seconds: float = 1.0) -> Summary:

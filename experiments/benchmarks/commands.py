@@ -25,6 +25,7 @@ from spl_tf import files
 RESULTS = Path(__file__).with_name("results") / "commands.json"
 FRESH = "fresh"  # This folder is emptied before each run.
 FIRST_STEP = f"train --dataset=folder --source=wide --workdir={FRESH} --steps=1 --score_splits= --data_dir=prepared"
+WITH_CACHE = "The same again, from XLA's cache"
 COMMANDS = {
     "`models`": "models",
     "`predict`, a clip of 2 s": f"predict --input=clip.bvh --output={FRESH}/next.bvh",
@@ -40,6 +41,7 @@ COMMANDS = {
     ),
     "`prepare`, a take of one hour": f"prepare --dataset=folder --source=hour --data_dir={FRESH}",
     "`train`, one step of `fast_spl` on 200 joints": f"{FIRST_STEP} --model=fast_spl",
+    WITH_CACHE: f"{FIRST_STEP} --model=fast_spl",
     "`train`, one step of `any_spl_human` on 200 joints": FIRST_STEP,
 }
 
@@ -72,11 +74,12 @@ def write_inputs(home: Path, data: Path) -> None:
         run(f"prepare {source} --data_dir=prepared", home)
 
 
-def run(command: str, home: Path) -> tuple[float, float]:
+def run(command: str, home: Path, cache: bool = False) -> tuple[float, float]:
     """The seconds, and the peak memory in MB of its largest process."""
     shutil.rmtree(home / FRESH, ignore_errors=True)
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "spl_tf", *command.split()], cwd=home, stdout=subprocess.DEVNULL)
+    variables = os.environ | {"TF_XLA_FLAGS": f"--tf_xla_persistent_cache_directory={home / 'xla'}" if cache else ""}
+    arguments, start = [sys.executable, "-m", "spl_tf", *command.split()], time.perf_counter()
+    process = subprocess.Popen(arguments, cwd=home, env=variables, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"spl-tf {command} failed.")
@@ -96,7 +99,9 @@ def main() -> None:
             pool.submit(write_inputs, Path(folder), args.data).result()
         for label, command in COMMANDS.items():
             if args.only in label:
-                seconds, peaks = zip(*(run(command, Path(folder)) for _ in range(args.repeats)))
+                if cache := label == WITH_CACHE:
+                    run(command, Path(folder), cache)
+                seconds, peaks = zip(*(run(command, Path(folder), cache) for _ in range(args.repeats)))
                 results[label] = summary(seconds) | {"peak_mb": round(max(peaks))}
                 print(label, results[label], flush=True)
                 files.write_json(RESULTS, results)

@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,13 +46,13 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS), choices=CONTENDERS)
     parser.add_argument("--precision", default="float32", choices=["float32", "mixed_bfloat16"])
-    parser.add_argument("--json")
+    parser.add_argument("--json", type=Path, help="where to write the figures; other cases in it are kept")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:
         print(json.dumps(measure(args.contenders[0], args.cases[0], args.precision)))
         return
-    results: dict[str, dict] = {}
+    results = json.loads(args.json.read_text()) if args.json and args.json.exists() else {}
     for case in args.cases:
         rows = results[case] = {}
         for name in args.contenders:

@@ -31,8 +31,12 @@ def commands() -> str:
 
 
 def latency() -> str:
-    rows = [[f"`{route}`", *(f"{ms:.2f}" for ms in row.values())] for route, row in load("latency")["routes"].items()]
-    return table(["Route", "Median, ms", "99th percentile, ms"], rows)
+    models, cell = load("latency")["models"], "{median_ms:.2f} ({p99_ms:.2f})"
+    rows = [
+        [f"`{route}`", *(cell.format(**own[route]) if route in own else "" for own in models.values())]
+        for route in max(models.values(), key=len)
+    ]
+    return table(["Route", *(f"`{name}`" for name in models)], rows)
 
 
 def against_baselines(works: dict[str, str], facts: dict[str, str]) -> str:

@@ -14,10 +14,10 @@ from spl_tf import files
 CALLS, PEOPLE = 300, 100
 
 
-def forecasting(model: Any, take: Any) -> Callable[[], Any]:
+def forecasting(model: Any, take: Any, horizon_ms: float = 400) -> Callable[[], Any]:
     """Each call forecasts another two seconds of the take."""
     clips = itertools.cycle([take[start : start + 60] for start in range(20)])
-    return lambda: spl_tf.forecast(model, next(clips))
+    return lambda: spl_tf.forecast(model, next(clips), horizon_ms)
 
 
 def pushing(model: Any, take: Any, people: int) -> Callable[[], Any]:
@@ -48,6 +48,7 @@ def main() -> None:
         "The same with `up` stated": (forecasting(model, walk.replace(up="z")), CALLS),
         "The same on keypoints": (forecasting(model, points), CALLS),
         "The same on 200 joints": (forecasting(model, wide), CALLS),
+        "`forecast` of 1000 ms": (forecasting(model, walk, 1000), CALLS),
         f"`forecast` of a list of {PEOPLE} clips": (lambda: spl_tf.forecast(model, clips), 10),
         "`forecast_samples`, 20 futures of 2 s": (lambda: spl_tf.forecast_samples(model, clips[0], 20, 2000), 10),
     }

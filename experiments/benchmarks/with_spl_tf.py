@@ -14,7 +14,7 @@ import spl_tf
 def measure(case: Case, precision: str, compiled: bool) -> dict[str, Any]:
     keras.config.set_dtype_policy(precision)
     model = spl_tf.create_model(case.model, case.spec, units=case.units)
-    model.compile(jit_compile="auto" if compiled else False)
+    model.compile(jit_compile=compiled)
     windows = case.random(BATCH, case.spec.joints, 3)
     seeds, futures = windows[:, : case.spec.seed_frames], windows[:, case.spec.seed_frames :]
     model.adapt([(seeds, futures)])
