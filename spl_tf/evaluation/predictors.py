@@ -76,7 +76,7 @@ def from_model(model: Any, rules: Protocol, tracker: Tracker | None, batch_size:
         raise SplError("`points`, `noise_mm` and `lost` need a model that reads keypoints; this one reads rotations.")
     check_outputs(model, joints, rules)
     noise_size = model.noise_size if rules.samples > 1 else 0
-    forecast = model.forecast if rig_free else partial(model.forecast, xla=False)
+    forecast = partial(model.forecast, xla=False) if getattr(model, "jit_compile", False) else model.forecast
 
     def predict(batch: Batch) -> Arrays:
         seed = dict(batch.seed)
